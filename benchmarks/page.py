@@ -23,7 +23,7 @@ from trimtab.analysis.similarity import NearCopies
 from trimtab.context.log import Entry
 from trimtab.context.message import Message
 from trimtab.editing.view import Row
-from trimtab.engine.store import Store
+from trimtab.store.sessions import Store
 
 SEGMENTS, RESULT_CHARS, RUNS = 10_000, 2_000, 5
 PAINTED_MS = "new Promise(done => requestAnimationFrame(() => setTimeout(() => done(performance.now()))))"

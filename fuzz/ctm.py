@@ -2,7 +2,7 @@
 
 from tests.support.build import injected, listing, person, prompt, session_of, step
 from tests.support.logs import jsonl
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role
 from trimtab.context.pairing import pairs
 from trimtab.web import contract
@@ -11,7 +11,7 @@ from trimtab.web.state import state
 WORDS_FROM = ("editing/operations.py", "web/contract.py")
 HISTORY = [prompt(), person("Go"), injected("Note"), *step(listing("a", 30), "b"), *step(listing("c", 30), text="Next")]
 HISTORY += [*step("d"), person("Thanks"), *step("e"), *step(text="Done")]
-HOSTS = (Abilities(), Abilities(keeps_roles=False), Abilities(writable=False, keeps_roles=False))
+HOSTS = (HostCapabilities(), HostCapabilities(keeps_roles=False), HostCapabilities(writable=False, keeps_roles=False))
 OPERATIONS = [
     *({"op": "replace", "segmentId": f"seg-{seq}", "content": "New"} for seq in ("system", 1, 3, 4)),
     *({"op": op, "segmentId": f"seg-{seq}"} for op in ("delete", "pin", "bringBack") for seq in (4, 6, 7)),
@@ -31,10 +31,10 @@ LINES = 16
 
 
 def check(data: bytes) -> None:
-    for abilities in HOSTS:
-        session = session_of(*HISTORY, abilities=abilities)
+    for capabilities in HOSTS:
+        session = session_of(*HISTORY, capabilities=capabilities)
         for line in data.split(b"\n")[:LINES]:
-            latest = session.desk.snapshots[-1].id if session.desk.snapshots else ""  # their ids are random
+            latest = session.edit_state.snapshots[-1].id if session.edit_state.snapshots else ""  # their ids are random
             try:
                 _, operation = contract.decode(line.replace(b"latest", latest.encode()))
             except ValueError:

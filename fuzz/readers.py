@@ -4,8 +4,6 @@ import json
 from pathlib import Path
 
 from tests.support.logs import CONVERSATION, WRITERS, claude_row, codex_row, codex_says, jsonl
-from trimtab.engine.replay import replay
-from trimtab.engine.store import Store
 from trimtab.formats.logs.rows import Unreadable, zstd
 from trimtab.formats.markdown import document
 from trimtab.formats.wire import DIALECTS
@@ -13,8 +11,10 @@ from trimtab.formats.wire.export import request_body
 from trimtab.hosts.files.log_file import LogFile
 from trimtab.hosts.files.report import replay_json, stats_json, stats_of
 from trimtab.hosts.files.sessions import FileSession
+from trimtab.reports.replay import replay
 from trimtab.settings.limit import Limit
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 from trimtab.web.contract import Success, encode
 from trimtab.web.state import state
 

@@ -2,9 +2,9 @@
 
 import json
 
+from trimtab.context.calls import classify
 from trimtab.context.message import Call
-from trimtab.pruning.calls import classify
-from trimtab.pruning.shell import parse
+from trimtab.context.shell import parse
 
 WORDS_FROM = ("pruning/shell.py", "pruning/calls.py")
 SEEDS = [

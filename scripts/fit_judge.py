@@ -29,16 +29,16 @@ from sklearn.metrics import roc_auc_score
 
 from trimtab.context.log import Log, Request
 from trimtab.context.message import Message, Role
-from trimtab.engine.store import Store
 from trimtab.hosts.files.discovery import candidates
 from trimtab.hosts.files.sessions import FileSession, read_sessions
 from trimtab.pruning import pieces
-from trimtab.pruning.features import Sheet, focus_of
-from trimtab.pruning.holdings import Holdings, words_of
+from trimtab.pruning.features import ResultFeatures, focus_of
+from trimtab.pruning.holdings import FactCounts, words_of
 from trimtab.pruning.judge import LINE_FEATURES, NAME_FEATURES
-from trimtab.pruning.ledger import Ledger
+from trimtab.pruning.ledger import ResultIndex
 from trimtab.pruning.trees import DEPTH, TESTS, Tree
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 
 PARAMETERS = Path(__file__).parents[1] / "src" / "trimtab" / "pruning" / "judge.json"
 FEATURES = {"lines": LINE_FEATURES, "names": NAME_FEATURES}
@@ -104,7 +104,7 @@ def examples(recorded: Log) -> Iterator[Example]:
     if sum(message.role is Role.TOOL for message in messages) < MIN_RESULTS:
         return
     log, future, dice, now = Log(), Future(messages), random.Random(0), 0
-    ledger, holdings = Ledger(log), Holdings(log)
+    ledger, holdings = ResultIndex(log), FactCounts(log)
     for entry in recorded.entries:
         log.append(entry)
         now += isinstance(entry, Message)
@@ -117,11 +117,11 @@ def examples(recorded: Log) -> Iterator[Example]:
             output = ledger.outputs.get(result.origin)
             age = ledger.age(output) if output else 0
             if output and age and len(result.text) >= MIN_RESULT_CHARS and dice.random() < 2 / (age + 2):
-                sheet = Sheet(output, result.text, ledger, holdings, focus)
+                sheet = ResultFeatures(output, result.text, ledger, holdings, focus)
                 yield from _sample(sheet, result.origin, future, now, dice)
 
 
-def _sample(sheet: Sheet, origin: str, future: Future, now: int, dice: random.Random) -> Iterator[Example]:
+def _sample(sheet: ResultFeatures, origin: str, future: Future, now: int, dice: random.Random) -> Iterator[Example]:
     lines = [("lines", line, at) for at, line in enumerate(sheet.contents) if len(line) >= pieces.MIN_QUOTE_CHARS]
     for model, fact, at in [*lines, *(("names", name, sheet.home(name)) for name in sheet.places)]:
         label = future.label(fact, now)

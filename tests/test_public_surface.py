@@ -11,10 +11,11 @@ from scripts.references import contexts
 from tests.support.build import listing
 from tests.support.logs import Step, claude_code, write
 from tests.support.viewing import json_lines, viewing
+from trimtab.compat.jev_prune.tools import JEV_TOOLS
 from trimtab.context.usage import Usage
-from trimtab.engine.tools import CONTEXT_TOOLS, JEV_TOOLS
 from trimtab.settings.jev_prune import RENAMED, RETIRED
 from trimtab.settings.loading import FIELDS
+from trimtab.tools.definitions import CONTEXT_TOOLS
 from trimtab.web.contract import json_schema
 
 PINNED = set(Path(__file__).with_name("public_surface.txt").read_text(encoding="utf-8").splitlines())

@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from trimtab.context.prices import CachePrices
-    from trimtab.engine.trimmer import Trimmer
+    from trimtab.hosts.library.trimmer import Trimmer
 
 __all__ = ["CachePrices", "Trimmer"]
 
-_MODULES = {"CachePrices": "trimtab.context.prices", "Trimmer": "trimtab.engine.trimmer"}
+_MODULES = {"CachePrices": "trimtab.context.prices", "Trimmer": "trimtab.hosts.library.trimmer"}
 
 
 def __getattr__(name: str) -> object:

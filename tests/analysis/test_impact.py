@@ -29,7 +29,7 @@ def test_a_rehearsal_prices_the_lost_cache_and_changes_nothing(model, resent_fro
     assert impact.hidden == (session.log.surface.messages[5],)
     assert impact.resent_tokens == tokens(session, resent_from) - impact.freed_tokens
     assert impact.cost_usd == pytest.approx(session.model.usd(impact.resent_tokens * (cache.write - cache.hit)))
-    assert session.desk.edits == ()
+    assert session.edit_state.edits == ()
 
 
 @pytest.mark.parametrize("model", [ANY_PREFIX, WHOLE_REQUESTS])

@@ -10,9 +10,9 @@ from tests.support.loop import marker_ids, run_loop
 from trimtab import Trimmer
 from trimtab.cli import main
 from trimtab.editing import operations as ops
-from trimtab.engine import archive
-from trimtab.engine.archive import Archive
-from trimtab.engine.store import Store
+from trimtab.store import archive
+from trimtab.store.archive import Archive
+from trimtab.store.sessions import Store
 
 
 def forget(*arguments, answer=None):

@@ -3,7 +3,7 @@ from msgspec import structs
 
 from tests.support.build import call, injected, person, prompt, reply, result
 from trimtab.context.change import Change, Reason, Refusal
-from trimtab.context.check import Abilities, check
+from trimtab.context.check import HostCapabilities, check
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Opaque, Reasoning, Text
 from trimtab.context.pairing import balanced_span
@@ -51,7 +51,7 @@ def test_refused(reason, hidden, shown, code):
         check(
             [change(Reason.TRIM, [FIRST], [FIRST]), change(reason, hidden, shown)],
             surface,
-            Abilities(),
+            HostCapabilities(),
             {SECOND.origin},
         )
     assert surface.messages == HISTORY
@@ -60,14 +60,16 @@ def test_refused(reason, hidden, shown, code):
 @pytest.mark.parametrize(("hidden", "shown"), [([DONE], [cut(DONE)]), ([TYPED], [TYPED, MARK])])
 def test_a_host_that_cannot_keep_roles_is_never_asked_to(hidden, shown):
     changes = [change(Reason.EDIT, hidden, shown)]
-    assert shown[-1] in check(changes, Surface(HISTORY), Abilities()).messages
+    assert shown[-1] in check(changes, Surface(HISTORY), HostCapabilities()).messages
     with pytest.raises(Refusal):
-        check(changes, Surface(HISTORY), Abilities(keeps_roles=False))
+        check(changes, Surface(HISTORY), HostCapabilities(keeps_roles=False))
 
 
 def test_changes_work_around_a_call_that_never_got_a_result():
     aborted = reply("", call())
-    after = check([change(Reason.RECEIPT, [HEAD, FIRST, SECOND], [MARK])], Surface([aborted, *HISTORY]), Abilities())
+    after = check(
+        [change(Reason.RECEIPT, [HEAD, FIRST, SECOND], [MARK])], Surface([aborted, *HISTORY]), HostCapabilities()
+    )
     assert after.messages == [aborted, SYSTEM, TYPED, NOTE, MARK, DONE]
 
 

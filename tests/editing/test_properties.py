@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from tests.support.build import call, injected, person, prompt, reply, result, session_of, step
 from trimtab.context.change import Change, Reason, Refusal
-from trimtab.context.check import Abilities, check
+from trimtab.context.check import HostCapabilities, check
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source, marker
 from trimtab.context.originals import hidden_originals, restore
@@ -41,7 +41,7 @@ def history(parts):
 
 def start(parts, keeps_roles, for_real=True):
     return session_of(
-        *history(parts), abilities=Abilities(keeps_roles=keeps_roles), apply_for_real=for_real, enabled=False
+        *history(parts), capabilities=HostCapabilities(keeps_roles=keeps_roles), apply_for_real=for_real, enabled=False
     )
 
 
@@ -51,7 +51,7 @@ def move(session, name, n):
     segment, ids = session.view.segment_id(rows[at].message), {"session_id": session.id}
     notice = None
     if name == "trim":
-        results = [m for m in session.log.surface if m.role is Role.TOOL and m.origin not in session.desk.spared]
+        results = [m for m in session.log.surface if m.role is Role.TOOL and m.origin not in session.edit_state.spared]
         if results:
             whole, batch = results[n % len(results)], f"t{len(session.log.entries)}"
             trimmed = whole.with_text(marker(whole.origin, batch), id=batch)
@@ -59,7 +59,7 @@ def move(session, name, n):
     elif name == "grow":
         session.extend([*step(f"later <{len(session.log.entries)}>"), person("go on")])
     elif name == "restore":
-        snapshots = session.desk.snapshots
+        snapshots = session.edit_state.snapshots
         notice = session.perform(ops.Restore(snapshots[n % len(snapshots)].id if snapshots else "", **ids))
     else:
         operation = {
@@ -117,7 +117,7 @@ def test_no_operation_parts_a_call_from_its_result_or_fails_at_its_step(parts, m
         move(session, name, n)
         assert unpaired(session.log.surface) <= aborted
         assert session.log.surface.messages[0].source is Source.PROMPT
-        assert session.desk.apply_error is None
+        assert session.edit_state.apply_error is None
 
 
 @settings(max_examples=300)
@@ -129,7 +129,7 @@ def test_no_accepted_change_parts_a_call_from_its_result(parts, at, length, keep
     shown.insert(note_at, person("note"))
     change = Change(batch="b", reason=Reason.DELETE, span=tuple(m.id for m in hidden), messages=tuple(shown))
     try:
-        after = check([change], surface, Abilities())
+        after = check([change], surface, HostCapabilities())
     except Refusal:
         return
     assert unpaired(after) <= unpaired(surface)
@@ -166,9 +166,9 @@ def test_the_model_cannot_restore_what_a_person_removed(parts, moves, n, removal
 def test_undo_returns_each_earlier_surface(parts, edits, for_real):
     session, earlier = start(parts, keeps_roles=True, for_real=for_real), []
     for name, n in edits:
-        before, count = reading(session.view.surface), len(session.desk.edits)
+        before, count = reading(session.view.surface), len(session.edit_state.edits)
         move(session, name, n)
-        earlier += [before] * (len(session.desk.edits) - count)
+        earlier += [before] * (len(session.edit_state.edits) - count)
     for before in reversed(earlier):
         assert move(session, "undo", 0)
         assert reading(session.view.surface) == before
@@ -194,7 +194,7 @@ def test_a_snapshot_restores_its_view_and_the_restore_can_be_undone(parts, early
     for name, n in early:
         move(session, name, n)
     session.perform(ops.TakeSnapshot(session_id=session.id))
-    snapshot, then = session.desk.snapshots[-1], reading(session.view.surface)
+    snapshot, then = session.edit_state.snapshots[-1], reading(session.view.surface)
     for name, n in [*late, *[("undo", 0)] * undos]:
         move(session, name, n)
     latest = reading(session.view.surface)
@@ -219,4 +219,4 @@ def test_previews_change_nothing_and_apply_as_shown(parts, moves):
     shown = reading(session.view.surface)
     session.perform(ops.SetRealtime(True, session_id=session.id))
     session.step(now=0)
-    assert (reading(session.log.surface), session.desk.apply_error) == (shown, None)
+    assert (reading(session.log.surface), session.edit_state.apply_error) == (shown, None)

@@ -11,6 +11,6 @@ def test_a_view_that_carries_on_from_the_last_equals_a_fresh_one(parts, moves):
         earlier = session.view
         seen = list(earlier.surface)
         move(session, name, n)
-        view, fresh = session.view, View(session.log, session.desk, session.abilities)
+        view, fresh = session.view, View(session.log, session.edit_state, session.capabilities)
         assert (view.rows, view.previews, view.trash) == (fresh.rows, fresh.previews, fresh.trash)
         assert list(earlier.surface) == seen

@@ -3,7 +3,7 @@ import pytest
 from tests.support.build import call, listing, reply, result
 from tests.support.pruning import Loop, prose
 from trimtab.context.change import Change, Reason
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Call
 from trimtab.editing.operations import BringBack, Pin
 
@@ -82,7 +82,7 @@ def test_a_large_write_is_never_replaced():
 
 @pytest.mark.parametrize("tool", ["mcp__trimtab__context_restore", "get_back"])
 def test_a_restored_original_is_not_pruned_at_once(tool):
-    loop = Loop(soft_limit=15000, abilities=Abilities(restore_tool="get_back"))
+    loop = Loop(soft_limit=15000, capabilities=HostCapabilities(restore_tool="get_back"))
     old = loop.read(listing("old"))
     press(loop)
     again = loop.run(call(tool, id=old.origin), old.text)

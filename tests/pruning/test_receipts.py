@@ -3,7 +3,7 @@ import pytest
 from tests.support.build import call, listing, person
 from tests.support.pruning import Loop, with_line
 from trimtab.context.change import Reason
-from trimtab.context.check import Abilities, check
+from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Reasoning, Role, Source
 from trimtab.context.originals import restore
 from trimtab.editing.operations import BringBack
@@ -14,14 +14,14 @@ from trimtab.settings.pruning import PruningSettings
 def finished(loop):
     loop.idle(4)
     batch = loop.session.dry_run().changes
-    check(batch, loop.log.surface, loop.session.abilities)
+    check(batch, loop.log.surface, loop.session.capabilities)
     loop.session.extend(batch)
     return [change.messages[0] for change in batch if change.reason is Reason.RECEIPT]
 
 
 @pytest.mark.parametrize("keeps_roles", [True, False])
 def test_a_run_of_reads_becomes_one_receipt_that_says_what_ran(keeps_roles):
-    loop = Loop(compact_quantile=1, abilities=Abilities(keeps_roles=keeps_roles))
+    loop = Loop(compact_quantile=1, capabilities=HostCapabilities(keeps_roles=keeps_roles))
     first = loop.run(call("read", file_path="a.txt", limit=300), listing("a"), said="First the notes.")
     second = loop.run(call("bash", command="rg -n plain b.txt"), listing("b"), blocks=[Reasoning("Then b.")])
     (receipt,) = finished(loop)
@@ -41,7 +41,7 @@ def test_a_run_of_reads_becomes_one_receipt_that_says_what_ran(keeps_roles):
 
 @pytest.mark.parametrize("keeps_roles", [True, False])
 def test_in_a_mixed_batch_the_reads_are_handled_and_the_others_stay(keeps_roles):
-    loop = Loop(compact_quantile=1, apply_for_real=True, abilities=Abilities(keeps_roles=keeps_roles))
+    loop = Loop(compact_quantile=1, apply_for_real=True, capabilities=HostCapabilities(keeps_roles=keeps_roles))
     read, push = loop.step((call("read", path="a"), listing("a")), (call("bash", command="git push"), "Pushed."))
     head = loop.log.surface.messages[2]
     (receipt,) = finished(loop)

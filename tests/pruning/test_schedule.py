@@ -5,7 +5,7 @@ import pytest
 from tests.support.build import call, injected, listing, person, reply
 from tests.support.pruning import SHORT_CACHE, Loop, code, prose
 from trimtab.context.change import Change, Reason
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Measurement
 from trimtab.context.message import Reasoning
 from trimtab.context.prices import CachePrices
@@ -17,7 +17,7 @@ from trimtab.pruning.reasons import SCHEDULE
 @pytest.mark.parametrize("lines", [170, 300, 800])
 @pytest.mark.parametrize("output", [prose, code, listing])
 def test_fourteen_large_reads_end_a_quarter_smaller_with_the_newest_whole(output, lines):
-    loop = Loop(soft_limit=25000, abilities=Abilities(keeps_roles=False))
+    loop = Loop(soft_limit=25000, capabilities=HostCapabilities(keeps_roles=False))
     reads = [loop.read(output(f"file{'abcdefghijklmn'[n]}", lines)) for n in range(14)]
     loop.send()
     assert loop.sizes[-1] < 0.75 * sum(read.tokens for read in reads)
@@ -133,7 +133,7 @@ def test_a_new_result_that_can_fit_is_shown_whole():
 
 @pytest.mark.parametrize("binds", [False, True])
 def test_lost_reasoning_counts_as_a_cost_of_a_rewrite(binds):
-    loop = Loop(SHORT_CACHE, abilities=Abilities(binds_reasoning=binds))
+    loop = Loop(SHORT_CACHE, capabilities=HostCapabilities(binds_reasoning=binds))
     for n in range(5):
         loop.run(call("bash", command="make"), "ok", blocks=[Reasoning(prose(n))])
     loop.run(call("bash", command="make"), listing("build", 500))
@@ -162,8 +162,8 @@ def test_the_same_history_gives_the_same_batch():
 
 @pytest.mark.parametrize("options", [{}, {"soft_limit": 2000}])
 def test_the_results_scored_grow_with_the_steps_and_not_with_their_square(monkeypatch, options):
-    scored, sheet = [], draft.Sheet
-    monkeypatch.setattr(draft, "Sheet", lambda *arguments: scored.append(1) or sheet(*arguments))
+    scored, sheet = [], draft.ResultFeatures
+    monkeypatch.setattr(draft, "ResultFeatures", lambda *arguments: scored.append(1) or sheet(*arguments))
     loop = Loop(SHORT_CACHE, **options)
     for n in range(300):
         loop.run(call("bash", command=f"make {n}"), prose(n, 12), said=prose(-n, 4))

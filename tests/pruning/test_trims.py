@@ -8,11 +8,11 @@ from msgspec import structs
 
 from tests.support.build import call, listing, message, reply
 from tests.support.pruning import Loop, code, prose, with_line
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Opaque, Role, Source, Text
 from trimtab.context.originals import restore
-from trimtab.engine.store import Store
 from trimtab.pruning import pieces, trims
+from trimtab.store.sessions import Store
 
 
 def trimmed(output, made=None, **options):
@@ -55,7 +55,7 @@ def test_the_marks_say_exactly_which_lines_are_hidden_and_that_the_original_is_i
 
 
 def test_a_marker_names_the_restore_tool_only_where_the_model_has_one():
-    loop, old = trimmed(listing("build"), abilities=Abilities(restore_tool="mcp__trimtab__context_restore"))
+    loop, old = trimmed(listing("build"), capabilities=HostCapabilities(restore_tool="mcp__trimtab__context_restore"))
     assert "mcp__trimtab__context_restore returns it]" in loop.shown(old)
     loop, old = trimmed(listing("build"))
     assert "restore" not in loop.shown(old)

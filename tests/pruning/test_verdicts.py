@@ -1,8 +1,8 @@
 from tests.support.build import call, listing
 from tests.support.pruning import Loop, code
 from trimtab.context.change import Reason
-from trimtab.context.check import Abilities
-from trimtab.pruning.plan import Situation, Verdict
+from trimtab.context.check import HostCapabilities
+from trimtab.pruning.plan import PruneInput, Verdict
 from trimtab.pruning.pruner import Pruner
 from trimtab.pruning.remote import excerpt, useful_axes
 
@@ -10,7 +10,7 @@ from trimtab.pruning.remote import excerpt, useful_axes
 def judged(loop, verdicts, forced=True):
     pruner = Pruner(loop.log, loop.session.settings)
     by_origin = {result.origin: verdict for result, verdict in verdicts}
-    situation = Situation(loop.now, loop.session.model, Abilities(), verdicts=by_origin, forced=forced)
+    situation = PruneInput(loop.now, loop.session.model, HostCapabilities(), verdicts=by_origin, forced=forced)
     return pruner.plan(situation), pruner.assess(situation)
 
 

@@ -3,12 +3,12 @@
 import itertools
 import json
 
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Request
 from trimtab.context.message import Call, Message, Role, Source, Text, short_id
-from trimtab.engine.store import SessionKey, Store
-from trimtab.engine.stored_session import StoredSession
+from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.loading import combine
+from trimtab.store.sessions import SessionKey, Store
 
 _numbers = itertools.count()
 
@@ -52,9 +52,12 @@ def listing(name, lines=300):
     return "\n".join(f"the {name} file says something plain on line {n}" for n in range(1, lines + 1))
 
 
-def session_of(*entries, store=None, abilities=None, id="s", **settings):
+def session_of(*entries, store=None, capabilities=None, id="s", **settings):
     session = StoredSession(
-        SessionKey("test", id), abilities or Abilities(), combine([("the test", settings)]), store or Store(None)
+        SessionKey("test", id),
+        capabilities or HostCapabilities(),
+        combine([("the test", settings)]),
+        store or Store(None),
     )
     session.refresh()
     session.extend(entries)

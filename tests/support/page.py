@@ -15,7 +15,7 @@ from tests.support.build import call, injected, listing, person, prompt, reply, 
 from trimtab.cli.serving import listening, page_address
 from trimtab.context.log import Request
 from trimtab.context.usage import Usage
-from trimtab.engine.catalog import Listing
+from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.app import add_page
 
 TOKEN = "a-test-token"
@@ -64,7 +64,7 @@ class Answer(NamedTuple):
         return json.loads(self.text)
 
 
-class Site:
+class Site(Catalog):
     """It is also the catalog. The first session is the one that calls name unless told otherwise."""
 
     def __init__(self, sessions, listings):

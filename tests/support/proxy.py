@@ -12,7 +12,7 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from tests.support.provider import PATHS, Call, Turn
-from trimtab.engine.conversation_store import ConversationStore
+from trimtab.store.conversations import ConversationStore
 
 TOKEN, KEY = "page-token", "sk-dummy-key-0123456789"
 TRIMTAB = [sys.executable, "-m", "trimtab"]

@@ -8,8 +8,8 @@ from jsonschema import Draft202012Validator
 from tests.support.build import reply
 from tests.support.page import serving, small_session
 from trimtab.context.change import Change, Reason
-from trimtab.context.check import Abilities
-from trimtab.engine.store import Store
+from trimtab.context.check import HostCapabilities
+from trimtab.store.sessions import Store
 from trimtab.web import contract, wording
 
 SCHEMA = contract.json_schema()
@@ -35,7 +35,10 @@ def summarise(site):
 REAL, PRUNE = op("setRealtime", enabled=True), op("pruneNow")
 EDIT, DELETE = op("replace", segmentId="seg-2", content="Fix it."), op("delete", segmentId="seg-4")
 ROLLBACK = op("rollback", turnIndex=7)
-LOG_FILE, NO_ROLES = {"abilities": Abilities(writable=False)}, {"abilities": Abilities(keeps_roles=False)}
+LOG_FILE, NO_ROLES = (
+    {"capabilities": HostCapabilities(writable=False)},
+    {"capabilities": HostCapabilities(keeps_roles=False)},
+)
 
 # Kind, code, params, what happens, and how the session differs.
 CASES = [

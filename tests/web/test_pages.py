@@ -13,9 +13,9 @@ from tests.support.build import person, prompt, session_of
 from tests.support.page import BEARER, read_step, request, serving, small_session
 from trimtab.analysis.timeline import Point
 from trimtab.context.change import Change, Reason
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.editing.operations import PruneNow
-from trimtab.engine.catalog import Listing
+from trimtab.sessions.catalog import Listing
 from trimtab.web import cards, wording
 from trimtab.web.chart import MAX_BARS, RequestChart
 from trimtab.web.listing import families
@@ -42,7 +42,7 @@ def long_session(steps):
 @pytest.mark.parametrize("tab", wording.TABS)
 @pytest.mark.parametrize("writable", [True, False])
 def test_an_empty_session_has_every_tab(tab, writable):
-    with serving(session_of(abilities=Abilities(writable=writable))) as site:
+    with serving(session_of(capabilities=HostCapabilities(writable=writable))) as site:
         assert f'id="tab-{tab}"' in site.html(tab=tab, dry_run="true")
 
 
@@ -128,7 +128,7 @@ def test_the_dialog_warns_of_uploads_only_where_the_host_makes_them(site):
 
 
 def test_the_dialog_says_when_roles_will_be_lost():
-    with serving(small_session(abilities=Abilities(keeps_roles=False), apply_for_real=True)) as site:
+    with serving(small_session(capabilities=HostCapabilities(keeps_roles=False), apply_for_real=True)) as site:
         assert 'id="quoted"' in dialog(site, "replace", "seg-7", draft="Fixed.")
         assert 'id="quoted"' not in dialog(site, "replace", "seg-2", draft="Fix it.")
         assert 'id="quoted"' not in dialog(site, "delete", "seg-4")
@@ -149,7 +149,7 @@ def test_a_log_that_was_pruned_shows_its_real_savings_and_no_simulation():
     pruned = small_session(compact_receipts=False)
     pruned.perform(PruneNow(session_id="s"))
     pruned.step(time.time())
-    with serving(session_of(*pruned.log.entries, request(), abilities=Abilities(writable=False))) as site:
+    with serving(session_of(*pruned.log.entries, request(), capabilities=HostCapabilities(writable=False))) as site:
         html = site.html(tab="pruning")
     assert 'id="rewrites"' in html and "simulat" not in html and "pruneNow" not in html
 

@@ -4,10 +4,10 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+from trimtab.context.calls import classify
 from trimtab.context.log import Log, Sent
 from trimtab.context.message import Message, Reasoning, Role, Source, block_tokens
 from trimtab.context.pairing import pairs
-from trimtab.pruning.calls import classify
 
 UNKNOWN_TOOL = "(unknown)"  # of a result whose call is not in view
 PARTS = ("system", "tools", "injected", "summaries", "user", "assistant", "reasoning", "results")

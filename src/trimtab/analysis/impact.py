@@ -9,7 +9,7 @@ from trimtab.context.message import Message, Source
 from trimtab.context.prices import Model
 from trimtab.context.surface import Surface
 from trimtab.editing.view import View
-from trimtab.pruning.cache import PromptCache
+from trimtab.pruning.accounting.cache import PromptCache
 
 
 @dataclass(frozen=True)

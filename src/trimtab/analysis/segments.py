@@ -11,7 +11,7 @@ from trimtab.analysis.outline import Outline, Place
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Source
 from trimtab.context.usage import Usage
-from trimtab.editing.desk import Kind, Stage
+from trimtab.editing.state import Kind, Stage
 from trimtab.editing.view import Row, View
 
 CacheStatus = Literal["hit", "miss", "partial", "unknown"]
@@ -56,7 +56,7 @@ class Segments:
     def select(self, indexes: Sequence[int]) -> list[Segment]:
         """`indexes` ascend."""
         if indexes and len(self.rows) - indexes[0] > len(self._verdicts):
-            self._verdicts = effectiveness(self.rows[indexes[0] :], self.view.desk.marks, self.outline.copies)
+            self._verdicts = effectiveness(self.rows[indexes[0] :], self.view.edit_state.marks, self.outline.copies)
         return [self._segment(at, self._verdicts[at - len(self.rows)]) for at in indexes]
 
     def _segment(self, index: int, verdict: Effectiveness) -> Segment:

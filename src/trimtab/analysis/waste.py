@@ -9,13 +9,13 @@ from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
+from trimtab.context.calls import argument_text, classify
 from trimtab.context.change import Reason
 from trimtab.context.log import Log, Sent
 from trimtab.context.message import Call, Message
 from trimtab.context.pairing import pairs
 from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
-from trimtab.pruning.calls import argument_text, classify
 
 MIN_REPEATED_SHARE = 0.5  # of a read's text. Two ranges of one file share a few lines by chance
 MIN_MISSED_TOKENS = 2048  # providers cache in blocks, and never the very end of a prompt

@@ -7,8 +7,6 @@ from collections.abc import Iterator, Mapping
 from contextlib import closing
 from pathlib import Path
 
-from trimtab.engine.archive import Archive
-from trimtab.engine.database import StoreError
 from trimtab.errors import TrimtabError
 from trimtab.hosts.dsh.profile import Finding, diagnose
 from trimtab.hosts.files.discovery import candidates, usual_folders
@@ -16,6 +14,8 @@ from trimtab.hosts.proxy.agents import AGENTS
 from trimtab.pruning.judge import local_judge
 from trimtab.settings.loading import load, settings_path, store_path
 from trimtab.settings.schema import Settings
+from trimtab.store.archive import Archive
+from trimtab.store.database import StoreError
 
 LOW_DISK_BYTES = 50 * 10**6
 
@@ -86,7 +86,7 @@ def _judges(settings: Settings) -> Iterator[Finding]:
     if settings.judge != "jev":
         return
     try:
-        from trimtab.engine.jev.service import probe
+        from trimtab.judges.jev.service import probe
     except ImportError:
         yield Finding(False, "Jev is the judge, but its SDK is missing. Install trimtab with the extra `jev`.")
         return

@@ -16,9 +16,6 @@ import click
 from aiohttp import web
 
 from trimtab.cli.serving import listening, open_in_browser, page_address, page_token, until_stopped
-from trimtab.engine.conversation_store import ConversationStore
-from trimtab.engine.conversations import Conversations
-from trimtab.engine.exchange import Caller
 from trimtab.errors import TrimtabError
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS, Start, any_program
@@ -26,8 +23,11 @@ from trimtab.hosts.proxy.child import reaching_loopback, run_child
 from trimtab.hosts.proxy.running import announced
 from trimtab.hosts.proxy.server import Proxy
 from trimtab.hosts.proxy.upstream import Routes
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.turn import Caller
 from trimtab.settings.loading import store_path
 from trimtab.settings.schema import Settings
+from trimtab.store.conversations import ConversationStore
 from trimtab.web.app import add_page
 
 

@@ -7,13 +7,13 @@ from pathlib import Path
 import click
 
 from trimtab.cli import terminal
-from trimtab.engine.store import Store
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.hosts.files.discovery import candidates, usual_folders
 from trimtab.hosts.files.log_file import mark_of
 from trimtab.hosts.files.sessions import FileSession, line_list, read_sessions
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 
 
 class Reading:

@@ -7,8 +7,8 @@ from typing import NamedTuple
 from rich.console import Console
 
 from trimtab.cli.terminal import UNKNOWN, print_table, tokens, usd
-from trimtab.engine.replay import Bill, Replay, total
 from trimtab.pruning.reasons import SCHEDULE
+from trimtab.reports.replay import Bill, Replay, total
 
 TOP = 15
 CAVEAT = "Simulated: the replies are the recorded ones, and the prompt cache is a model of the provider's rules."

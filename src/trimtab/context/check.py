@@ -11,7 +11,7 @@ from trimtab.context.surface import Surface
 
 
 @dataclass(frozen=True)
-class Abilities:
+class HostCapabilities:
     """What a host can do. Editing and pruning know nothing else about it."""
 
     writable: bool = True  # otherwise edits stay previews, and nothing is pruned
@@ -23,7 +23,7 @@ class Abilities:
 def check(
     changes: Iterable[Change],
     surface: Surface,
-    abilities: Abilities,
+    capabilities: HostCapabilities,
     pins: Collection[str] = frozenset(),
     log: Log | None = None,
 ) -> Surface:
@@ -38,7 +38,7 @@ def check(
         hidden = after.apply(change)
         _check_protected(change, hidden, pins)
         in_place = len(hidden) == len(change.messages) == 1 and _shape(hidden[0]) == _shape(change.messages[0])
-        if not abilities.keeps_roles and not needs_no_roles(hidden, change.messages):
+        if not capabilities.keeps_roles and not needs_no_roles(hidden, change.messages):
             raise Refusal("unbalanced_edit")
         reshaped |= not in_place
     if reshaped:

@@ -1,5 +1,6 @@
 import math
 from dataclasses import dataclass
+from enum import StrEnum
 
 from trimtab.context.usage import Usage
 
@@ -21,6 +22,19 @@ class CachePrices:
 CAUTIOUS_CACHE = CachePrices(hit=0.02, write=1.25, ttl_s=6 * 3600)
 
 
+class LimitSource(StrEnum):
+    """Where a limit on the prompt's size was learned."""
+
+    SETTING = "setting"
+    REFUSAL = "refusal"  # the provider refused a longer prompt
+    ACCEPTED = "accepted"  # the provider accepted a prompt that was longer than the window believed until then
+    SERVER = "server"  # a local server stated it
+    CLIENT = "client"  # the agent's request, log, settings or catalogue of models
+    COMPACTION = "compaction"  # the agent was seen to compact at this size
+    TABLE = "table"
+    FAMILY = "family"  # the table's entry for a related model
+
+
 @dataclass(frozen=True)
 class Model:
     """What pruning and the page need to know about a model. None means unknown."""
@@ -31,6 +45,23 @@ class Model:
     caches_any_prefix: bool = False  # otherwise a hit needs a whole earlier request as its prefix
     input_usd_per_mtok: float | None = None
     output_usd_per_mtok: float | None = None
+    window_source: LimitSource | None = None
+    compacts_at_tokens: int | None = None  # the prompt size at which the agent compacts its history
+    compaction_source: LimitSource | None = None
+
+    @property
+    def limit_tokens(self) -> int | None:
+        """The size that a prompt should stay under: the window, or the agent's compaction if that comes first."""
+        return min(filter(None, (self.window_tokens, self.compacts_at_tokens)), default=None)
+
+    @property
+    def limit_source(self) -> LimitSource | None:
+        return self.window_source if self.limit_tokens == self.window_tokens else self.compaction_source
+
+    @property
+    def is_window_confirmed(self) -> bool:
+        """Whether the window rests on more than a table of models, which may be wrong."""
+        return self.window_source not in (LimitSource.TABLE, LimitSource.FAMILY)
 
     def usd(self, input_tokens: float) -> float | None:
         """The price of so many uncached input tokens."""

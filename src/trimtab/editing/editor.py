@@ -1,4 +1,4 @@
-"""Operations, carried out on a desk."""
+"""Operations, carried out on a session's edit state."""
 
 from dataclasses import dataclass
 from typing import Any
@@ -6,13 +6,13 @@ from typing import Any
 from msgspec import structs
 
 from trimtab.context.change import Change, Refusal
-from trimtab.context.check import Abilities, check
+from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import balanced_span
 from trimtab.editing import operations as ops
-from trimtab.editing.desk import Desk, Edit, Kind, Snapshot, Stage
 from trimtab.editing.operations import Notice
 from trimtab.editing.planning import digest, plan
+from trimtab.editing.state import Edit, EditState, Kind, Snapshot, Stage
 from trimtab.editing.view import Row, View
 
 MAX_SNAPSHOTS = 20
@@ -21,7 +21,7 @@ NOT_LIVE = Notice("warn", "session_not_live")
 
 @dataclass(frozen=True)
 class Outcome:
-    desk: Desk
+    edit_state: EditState
     notice: Notice | None
     changes: tuple[Change, ...] = ()  # what the operation does to the view's surface
 
@@ -33,9 +33,9 @@ def is_protected(message: Message) -> bool:
 class Editor:
     """Performs one operation. `new_id` names the edit or snapshot that it may make."""
 
-    def __init__(self, view: View, abilities: Abilities, *, realtime: bool, now: float, new_id: str) -> None:
-        self.view, self.desk, self.log, self.abilities = view, view.desk, view.log, abilities
-        self.realtime, self.for_real = realtime, realtime and abilities.writable
+    def __init__(self, view: View, capabilities: HostCapabilities, *, realtime: bool, now: float, new_id: str) -> None:
+        self.view, self.edit_state, self.log, self.capabilities = view, view.edit_state, view.log, capabilities
+        self.realtime, self.for_real = realtime, realtime and capabilities.writable
         self.now, self.new_id = now, new_id
 
     def perform(self, operation: ops.AnyOperation) -> Outcome:
@@ -43,12 +43,12 @@ class Editor:
             return self._dispatch(operation)
         except Refusal as refusal:
             kind = "warn" if refusal.code in ("nothing_to_undo", "undo_unavailable", NOT_LIVE.code) else "error"
-            return Outcome(self.desk, Notice(kind, refusal.code))  # type: ignore[arg-type]
+            return Outcome(self.edit_state, Notice(kind, refusal.code))  # type: ignore[arg-type]
 
     def _dispatch(self, operation: ops.AnyOperation) -> Outcome:
         match operation:
             case ops.GetState():
-                return Outcome(self.desk, None)
+                return Outcome(self.edit_state, None)
             case ops.Replace():
                 return self._replace(operation.segment_id, operation.content)
             case ops.Delete():
@@ -69,7 +69,7 @@ class Editor:
                 return Outcome(self._with_snapshot(operation.label), _ok("snapshot_taken"))
             case ops.Pin():
                 origin = self._row(operation.segment_id).message.origin
-                pins = self.desk.pins | {origin} if operation.pinned else self.desk.pins - {origin}
+                pins = self.edit_state.pins | {origin} if operation.pinned else self.edit_state.pins - {origin}
                 return self._set("pinned" if operation.pinned else "unpinned", pins=pins)
             case ops.BringBack():
                 return self._bring_back(operation.segment_id)
@@ -91,7 +91,7 @@ class Editor:
             return self._add(self._edit(Kind.PROMPT, content=content), _ok("replaced_system"))
         if is_protected(target) or len(target.quotes) > 1:
             raise Refusal("protected_segment")
-        if target.calls and self.for_real and not self.abilities.keeps_roles:
+        if target.calls and self.for_real and not self.capabilities.keeps_roles:
             raise Refusal("unbalanced_edit")
         seen = digest(target, self.log) if target.role is Role.TOOL else ""
         later = len(self.view.rows) - 1 - next(at for at, other in enumerate(self.view.rows) if other is row)
@@ -102,7 +102,7 @@ class Editor:
         row, named = self.view.find(segment_id), self.view.named(segment_id)
         trashed = {message.origin for message in self.view.trash} if row is None else set()
         if (row and row.hidden) or (named and named.origin in trashed):
-            return Outcome(self.desk, _ok("deleted_queued") if self.for_real else _ok("deleted", count=0))
+            return Outcome(self.edit_state, _ok("deleted_queued") if self.for_real else _ok("deleted", count=0))
         if row is None:
             raise Refusal("nothing_to_delete")
         if is_protected(row.message):
@@ -131,28 +131,30 @@ class Editor:
         after = {message_id for change in changes for message_id in change.span}
         count = sum(row.message.id in after for row in rows)
         notice = _ok("rollback_queued" if self.for_real else "rolled_back", count=count)
-        self.desk = self._with_snapshot(f"rollback_to_{turn_index}")
-        return self._add(edit, notice, changes) if count else Outcome(self.desk, notice)
+        self.edit_state = self._with_snapshot(f"rollback_to_{turn_index}")
+        return self._add(edit, notice, changes) if count else Outcome(self.edit_state, notice)
 
     def _restore(self, snapshot_id: str) -> Outcome:
-        snapshot = next((snapshot for snapshot in self.desk.snapshots if snapshot.id == snapshot_id), None)
+        snapshot = next((snapshot for snapshot in self.edit_state.snapshots if snapshot.id == snapshot_id), None)
         if snapshot is None:
             raise Refusal("snapshot_not_found")
-        later = tuple(edit.id for edit in self.desk.edits if edit.id not in snapshot.edit_ids)
+        later = tuple(edit.id for edit in self.edit_state.edits if edit.id not in snapshot.edit_ids)
         edit = self._edit(Kind.RESTORE, target=snapshot.id, reverts=later)
         # Planned without the previews that it cancels.
-        changes = plan(edit, self.desk, self.log.surface, self.log, self.abilities)
-        present = {edit.id for edit in self.desk.edits}
+        changes = plan(edit, self.edit_state, self.log.surface, self.log, self.capabilities)
+        present = {edit.id for edit in self.edit_state.edits}
         dropped = [
             structs.replace(old, queued=self.for_real, swaps=None, time=self.now)
             for old in snapshot.waiting
             if old.id not in present
         ]
-        desk = structs.replace(self.desk, edits=(*self.desk.edits, edit, *dropped), marks=snapshot.marks)
-        return Outcome(desk, _ok("restored"), changes)
+        edit_state = structs.replace(
+            self.edit_state, edits=(*self.edit_state.edits, edit, *dropped), marks=snapshot.marks
+        )
+        return Outcome(edit_state, _ok("restored"), changes)
 
     def _reset(self) -> Outcome:
-        logged = [edit for edit in self.desk.edits if edit.stage(self.log) in (Stage.SENT, Stage.APPLIED)]
+        logged = [edit for edit in self.edit_state.edits if edit.stage(self.log) in (Stage.SENT, Stage.APPLIED)]
         edits = tuple(structs.replace(edit, final=True) for edit in logged)
         return self._set("reset", edits=edits, snapshots=(), marks={}, apply_error=None)
 
@@ -161,8 +163,8 @@ class Editor:
         if latest is None or latest.final:
             raise Refusal("nothing_to_undo")
         if latest.stage(self.log) in (Stage.PREVIEWED, Stage.QUEUED):
-            return Outcome(self.desk.without_edit(latest.id), _ok("undone"))
-        if not self.abilities.writable:
+            return Outcome(self.edit_state.without_edit(latest.id), _ok("undone"))
+        if not self.capabilities.writable:
             raise Refusal("undo_unavailable")
         # The model has seen this edit, so a preview of its reversal would mislead.
         edit = structs.replace(self._edit(Kind.UNDO, reverts=(latest.id,)), queued=True)
@@ -170,36 +172,38 @@ class Editor:
 
     def _override(self, segment_id: str, value: str | None) -> Outcome:
         origin = self._row(segment_id).message.origin
-        marks = {key: mark for key, mark in self.desk.marks.items() if key != origin}
+        marks = {key: mark for key, mark in self.edit_state.marks.items() if key != origin}
         if value is None:
             return self._set("override_cleared", marks=marks)
         if value not in ops.EFFECTIVENESS:
             raise Refusal("invalid_effectiveness")
-        return Outcome(structs.replace(self.desk, marks=marks | {origin: value}), _ok("override_set", value=value))
+        return Outcome(
+            structs.replace(self.edit_state, marks=marks | {origin: value}), _ok("override_set", value=value)
+        )
 
     def _set_realtime(self, enabled: bool) -> Outcome:
-        desk = self.desk if enabled == self.realtime else structs.replace(self.desk, realtime=enabled)
+        edit_state = self.edit_state if enabled == self.realtime else structs.replace(self.edit_state, realtime=enabled)
         count = len(self.view.previews)
         if not enabled:
-            return Outcome(desk, _ok("realtime_off"))
-        if not self.abilities.writable:
-            return Outcome(desk, NOT_LIVE if count else _ok("realtime_on"))
+            return Outcome(edit_state, _ok("realtime_off"))
+        if not self.capabilities.writable:
+            return Outcome(edit_state, NOT_LIVE if count else _ok("realtime_on"))
         # Behind the edits that are real already, since that is the order in which they will be logged.
-        real = [edit for edit in desk.edits if edit.queued]
-        queued = [structs.replace(edit, queued=True, time=self.now) for edit in desk.edits if not edit.queued]
+        real = [edit for edit in edit_state.edits if edit.queued]
+        queued = [structs.replace(edit, queued=True, time=self.now) for edit in edit_state.edits if not edit.queued]
         notice = _ok("realtime_on_queued", count=count) if count else _ok("realtime_on")
-        return Outcome(structs.replace(desk, edits=(*real, *queued)), notice)
+        return Outcome(structs.replace(edit_state, edits=(*real, *queued)), notice)
 
     def _bring_back(self, segment_id: str) -> Outcome:
         self._require_live()
         edit = structs.replace(self._edit(Kind.BRING_BACK, target=self._row(segment_id).message.origin), queued=True)
         changes = self._plan(edit)
         origins = {message.origin for change in changes for message in change.messages}
-        self.desk = structs.replace(self.desk, pins=self.desk.pins | origins)
+        self.edit_state = structs.replace(self.edit_state, pins=self.edit_state.pins | origins)
         return self._add(edit, _ok("bring_back_queued"), changes)
 
     def _require_live(self) -> None:
-        if not self.abilities.writable:
+        if not self.capabilities.writable:
             raise Refusal(NOT_LIVE.code)
 
     def _row(self, segment_id: str) -> Row:
@@ -214,29 +218,29 @@ class Editor:
         return Edit(id=self.new_id, kind=kind, time=self.now, queued=self.for_real, **fields)
 
     def _plan(self, edit: Edit) -> tuple[Change, ...]:
-        changes = plan(edit, self.desk, self.view.surface, self.log, self.abilities)
-        check(changes, self.view.surface, Abilities(), log=self.log)  # roles are dropped only when it is sent
+        changes = plan(edit, self.edit_state, self.view.surface, self.log, self.capabilities)
+        check(changes, self.view.surface, HostCapabilities(), log=self.log)  # roles are dropped only when it is sent
         return changes
 
     def _add(self, edit: Edit, notice: Notice, changes: tuple[Change, ...] | None = None) -> Outcome:
         changes = self._plan(edit) if changes is None else changes
-        desk = structs.replace(self.desk.with_edit(edit), apply_error=None)
-        return Outcome(desk, NOT_LIVE if self.realtime and not self.for_real else notice, changes)
+        edit_state = structs.replace(self.edit_state.with_edit(edit), apply_error=None)
+        return Outcome(edit_state, NOT_LIVE if self.realtime and not self.for_real else notice, changes)
 
     def _set(self, code: str, **fields: Any) -> Outcome:
-        return Outcome(structs.replace(self.desk, **fields), _ok(code))
+        return Outcome(structs.replace(self.edit_state, **fields), _ok(code))
 
-    def _with_snapshot(self, label: str) -> Desk:
+    def _with_snapshot(self, label: str) -> EditState:
         snapshot = Snapshot(
             id=f"snap-{self.new_id}",
             label=label,
             time=self.now,
             segment_count=len(self.view.rows),
-            edit_ids=frozenset(edit.id for edit in self.desk.edits),
-            waiting=tuple(edit for edit in self.desk.edits if edit.stage(self.log) is not Stage.APPLIED),
-            marks=self.desk.marks,
+            edit_ids=frozenset(edit.id for edit in self.edit_state.edits),
+            waiting=tuple(edit for edit in self.edit_state.edits if edit.stage(self.log) is not Stage.APPLIED),
+            marks=self.edit_state.marks,
         )
-        return structs.replace(self.desk, snapshots=(*self.desk.snapshots, snapshot)[-MAX_SNAPSHOTS:])
+        return structs.replace(self.edit_state, snapshots=(*self.edit_state.snapshots, snapshot)[-MAX_SNAPSHOTS:])
 
 
 def _ok(code: str, **params: str | int) -> Notice:

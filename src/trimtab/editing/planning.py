@@ -6,14 +6,14 @@ from itertools import groupby
 from msgspec import structs
 
 from trimtab.context.change import Change, Reason, Refusal
-from trimtab.context.check import Abilities, check
+from trimtab.context.check import HostCapabilities, check
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role, Source, Text, marker, short_id
 from trimtab.context.originals import behind
 from trimtab.context.pairing import balanced_span, pairs
 from trimtab.context.surface import Surface
-from trimtab.editing.desk import Desk, Edit, Kind, Stage, Swap
 from trimtab.editing.quoting import unquoted, without_roles
+from trimtab.editing.state import Edit, EditState, Kind, Stage, Swap
 
 REASONS = {
     Kind.REPLACE: Reason.EDIT,
@@ -27,19 +27,21 @@ REASONS = {
 Draft = tuple[Sequence[Message], Sequence[Message]]  # what is hidden, and what is shown for it
 
 
-def plan(edit: Edit, desk: Desk, surface: Surface, log: Log, abilities: Abilities) -> tuple[Change, ...]:
+def plan(
+    edit: Edit, edit_state: EditState, surface: Surface, log: Log, capabilities: HostCapabilities
+) -> tuple[Change, ...]:
     """Changes on disjoint spans, with roles kept. They are empty when nothing is left to do."""
     match edit.kind:
         case Kind.REPLACE:
             drafts = [_replace(edit, surface, log)]
         case Kind.DELETE:
-            drafts = _delete(edit, surface, log, abilities)
+            drafts = _delete(edit, surface, log, capabilities)
         case Kind.ROLLBACK:
             drafts = _rollback(edit, surface)
         case Kind.BRING_BACK:
             drafts = [_bring_back(edit, surface, log)]
         case Kind.UNDO | Kind.RESTORE:
-            drafts = _revert(edit, desk, surface, log)
+            drafts = _revert(edit, edit_state, surface, log)
         case Kind.PROMPT:
             drafts = []
     return tuple(
@@ -54,9 +56,11 @@ def plan(edit: Edit, desk: Desk, surface: Surface, log: Log, abilities: Abilitie
     )
 
 
-def prepare(edit: Edit, desk: Desk, log: Log, abilities: Abilities) -> tuple[Edit, tuple[Change, ...]]:
+def prepare(
+    edit: Edit, edit_state: EditState, log: Log, capabilities: HostCapabilities
+) -> tuple[Edit, tuple[Change, ...]]:
     """The edit as sent, and its changes: checked, and in a form that the host can make."""
-    changes = plan(edit, desk, log.surface, log, abilities)
+    changes = plan(edit, edit_state, log.surface, log, capabilities)
     swaps = tuple(
         Swap(
             before=tuple(message.id for message in unquoted((log.messages[id] for id in change.span), log)),
@@ -64,9 +68,9 @@ def prepare(edit: Edit, desk: Desk, log: Log, abilities: Abilities) -> tuple[Edi
         )
         for change in changes
     )
-    if not abilities.keeps_roles:
+    if not capabilities.keeps_roles:
         changes = tuple(without_roles(change, log) for change in changes)
-    check(changes, log.surface, abilities, log=log)
+    check(changes, log.surface, capabilities, log=log)
     return structs.replace(edit, swaps=swaps), changes
 
 
@@ -92,7 +96,7 @@ def _replace(edit: Edit, surface: Surface, log: Log) -> Draft:
     return [target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())]
 
 
-def _delete(edit: Edit, surface: Surface, log: Log, abilities: Abilities) -> list[Draft]:
+def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[Draft]:
     holder = surface.current(edit.target) or next(
         (message for message in surface if any(hidden.origin == edit.target for hidden in behind(message, log))), None
     )
@@ -102,7 +106,7 @@ def _delete(edit: Edit, surface: Surface, log: Log, abilities: Abilities) -> lis
         raise Refusal("segment_gone")  # the summary may repeat the text, and the person must hear of that
     at, target = _in_view(holder.origin, surface)
     hidden = surface.messages[balanced_span(surface.messages, at, at + 1)]
-    if abilities.keeps_roles and target.role is Role.TOOL:
+    if capabilities.keeps_roles and target.role is Role.TOOL:
         for head, result, call in pairs(hidden):
             if hidden[result] is target and len(hidden[head].calls) > 1:
                 return [_delete_call(edit, hidden, hidden[head], call, target)]
@@ -159,9 +163,9 @@ def _bring_back(edit: Edit, surface: Surface, log: Log) -> Draft:
     return [target], [log.whole(target)]
 
 
-def _revert(edit: Edit, desk: Desk, surface: Surface, log: Log) -> list[Draft]:
+def _revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[Draft]:
     """Reverse the swaps newest first. A swap inside a quote rewrites the whole quote."""
-    applied = [other for other in desk.edits if other.id in edit.reverts and other.stage(log) is Stage.APPLIED]
+    applied = [other for other in edit_state.edits if other.id in edit.reverts and other.stage(log) is Stage.APPLIED]
     swaps = [swap for other in applied for swap in other.swaps or ()]
     if not swaps:
         return []

@@ -6,12 +6,12 @@ from functools import cached_property
 from msgspec import Struct
 
 from trimtab.context.change import Change, Refusal
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Source
 from trimtab.context.surface import Surface
-from trimtab.editing.desk import Desk, Edit, Kind, Stage, in_force
 from trimtab.editing.planning import plan
+from trimtab.editing.state import Edit, EditState, Kind, Stage, in_force
 
 SYSTEM_SEGMENT = "seg-system"
 TRASH_SIZE = 50
@@ -25,11 +25,17 @@ class Row(Struct, gc=False):
 
 class View:
     def __init__(
-        self, log: Log, desk: Desk, abilities: Abilities, *, with_previews: bool = True, earlier: "View | None" = None
+        self,
+        log: Log,
+        edit_state: EditState,
+        capabilities: HostCapabilities,
+        *,
+        with_previews: bool = True,
+        earlier: "View | None" = None,
     ) -> None:
         """`earlier` is a view of the same entries. Planning reads the whole surface, so what it has planned is kept."""
-        self.log, self.desk = log, desk
-        self.edits: list[Edit] = in_force(desk.edits) if with_previews else desk.real_edits
+        self.log, self.edit_state = log, edit_state
+        self.edits: list[Edit] = in_force(edit_state.edits) if with_previews else edit_state.real_edits
         start = earlier if earlier and earlier.edits == self.edits[: len(earlier.edits)] else None
         self.surface: Surface = Surface(start.surface if start else log.surface)
         self._authors: dict[str, Edit] = dict(start._authors) if start else {}  # by origin
@@ -41,7 +47,7 @@ class View:
                 self._credit(edit, [origin for swap in edit.swaps or () for origin in swap.after])
                 continue
             try:
-                changes = plan(edit, desk, self.surface, log, abilities)
+                changes = plan(edit, edit_state, self.surface, log, capabilities)
             except Refusal:
                 continue  # its segment has gone; a queued edit says so at its step
             for change in changes:
@@ -117,7 +123,7 @@ class View:
         override = next((edit for edit in reversed(self.edits) if edit.kind is Kind.PROMPT), None)
         if override:
             return Row(logged.with_text(override.content, id=logged.id), override)
-        overrides = {edit.content for edit in self.desk.edits if edit.kind is Kind.PROMPT}
+        overrides = {edit.content for edit in self.edit_state.edits if edit.kind is Kind.PROMPT}
         if logged.text in overrides:  # undone, and the host has not written its own prompt again yet
             own = next((prompt for prompt in reversed(self.log.prompts) if prompt.text not in overrides), logged)
             return Row(own, next((edit for edit in reversed(self.edits) if edit.reverts), None))

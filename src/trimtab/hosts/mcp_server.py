@@ -11,14 +11,14 @@ from mcp.server.context import ServerRequestContext
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from trimtab.engine.conversation import Conversation
-from trimtab.engine.conversation_store import ConversationStore
-from trimtab.engine.conversations import Conversations
-from trimtab.engine.database import StoreError
-from trimtab.engine.recalling import ToolCall, likely_caller, waiting_for
-from trimtab.engine.tools import CONTEXT_TOOLS, run_tool
 from trimtab.hosts.proxy import HOST
+from trimtab.sessions.conversation import Conversation
+from trimtab.sessions.conversations import Conversations
 from trimtab.settings.schema import Settings
+from trimtab.store.conversations import ConversationStore
+from trimtab.store.database import StoreError
+from trimtab.tools.definitions import CONTEXT_TOOLS, run_tool
+from trimtab.tools.find_caller import ToolCall, likely_caller, waiting_for
 
 # A client may run a tool while the reply that calls it is still streaming, and so before the proxy has logged it.
 WAIT_S, POLL_S = 2.0, 0.05

@@ -11,14 +11,14 @@ from typing import NamedTuple
 from trimtab.context.change import Reason
 from trimtab.context.message import Message, Role, short_id
 from trimtab.pruning import receipts, trims
-from trimtab.pruning.features import Focus, Sheet, focus_of
-from trimtab.pruning.gauge import gauge
-from trimtab.pruning.guards import Strain, guard
-from trimtab.pruning.holdings import Holdings
+from trimtab.pruning.accounting.prompt_size import prompt_size
+from trimtab.pruning.features import Focus, ResultFeatures, focus_of
+from trimtab.pruning.guards import GuardOverride, guard
+from trimtab.pruning.holdings import FactCounts
 from trimtab.pruning.judge import Scores, local_judge
-from trimtab.pruning.ledger import Ledger
+from trimtab.pruning.ledger import ResultIndex
 from trimtab.pruning.pieces import facts
-from trimtab.pruning.plan import Situation, Verdict
+from trimtab.pruning.plan import PruneInput, Verdict
 from trimtab.settings.pruning import PruningSettings
 
 MIN_FREED_TOKENS = 30
@@ -67,18 +67,20 @@ class _Scored(NamedTuple):
 class Draft:
     """Scores each result once, however many prices are tried."""
 
-    def __init__(self, ledger: Ledger, holdings: Holdings, situation: Situation, settings: PruningSettings) -> None:
+    def __init__(
+        self, ledger: ResultIndex, holdings: FactCounts, situation: PruneInput, settings: PruningSettings
+    ) -> None:
         self.ledger, self.situation, self.settings = ledger, situation, settings
         self._log, self._holdings = ledger.log, holdings
-        self.size = gauge(ledger.log, situation.incoming_tokens)
+        self.size = prompt_size(ledger.log, situation.incoming_tokens)
         self._scored: dict[str, _Scored] = {}
         last_ids = [message.id for message in self._log.surface.messages[-1:]]
         self.batch = short_id("prune", *last_ids, str(len(self._log.changes)))
         self.blockers: dict[str, str | None] = {}  # what kept a result out of a receipt, by origin
-        tool = situation.abilities.restore_tool
+        tool = situation.capabilities.restore_tool
         self._note = "original intact" + (f", {tool} returns it" if tool else "")
 
-    def guard(self, result: Message, strain: Strain = Strain.NONE) -> str | None:
+    def guard(self, result: Message, strain: GuardOverride = GuardOverride.NONE) -> str | None:
         return guard(result, self.ledger, self.situation, self.settings, strain)
 
     def blocker(self, result: Message) -> str | None:
@@ -91,14 +93,16 @@ class Draft:
         is_pressed = self.situation.forced or (limit is not None and self.size.used_tokens > limit)
         return None if is_pressed or self.settings.compact_on == "always" else "receipts_off"
 
-    def is_candidate(self, message: Message, strain: Strain = Strain.NONE) -> bool:
+    def is_candidate(self, message: Message, strain: GuardOverride = GuardOverride.NONE) -> bool:
         return message.role is Role.TOOL and not self._is_small(message, strain) and not self.guard(message, strain)
 
-    def candidates(self, strain: Strain = Strain.NONE) -> Iterator[tuple[Message, Message]]:
+    def candidates(self, strain: GuardOverride = GuardOverride.NONE) -> Iterator[tuple[Message, Message]]:
         """Each result that a trim may cut, with its original."""
         return ((result, self._log.whole(result)) for result in self._log.surface if self.is_candidate(result, strain))
 
-    def cuts(self, start: int, price: float, strain: Strain = Strain.NONE, bare: bool = False) -> list[Cut]:
+    def cuts(
+        self, start: int, price: float, strain: GuardOverride = GuardOverride.NONE, bare: bool = False
+    ) -> list[Cut]:
         """From this position on. A `bare` trim may lose its head and tail.
 
         The oldest results go first, so of two copies of a fact it is the later one that stays.
@@ -119,7 +123,12 @@ class Draft:
         return [cuts[at] for at in sorted(cuts)]
 
     def find(
-        self, result: Message, price: float, gone: Counter[str], strain: Strain = Strain.NONE, bare: bool = False
+        self,
+        result: Message,
+        price: float,
+        gone: Counter[str],
+        strain: GuardOverride = GuardOverride.NONE,
+        bare: bool = False,
     ) -> Finding:
         """`gone` counts the copies of facts that this batch has hidden already."""
         scores, visible, own = self._score(result)
@@ -149,7 +158,7 @@ class Draft:
         remote = self.situation.verdicts.get(origin, Verdict()).effect
         return remote if remote is not None or reads_only is None else float(not reads_only)
 
-    def _is_small(self, result: Message, strain: Strain) -> bool:
+    def _is_small(self, result: Message, strain: GuardOverride) -> bool:
         return len(result.text) < max(0 if strain else self.settings.min_chars_to_prune, 1)
 
     def _with_text(self, result: Message, text: str) -> Message:
@@ -176,7 +185,7 @@ class Draft:
         if result.id not in self._scored:
             self._holdings.follow()
             output, whole = self.ledger.outputs[result.origin], self._log.whole(result)
-            sheet = Sheet(output, whole.text, self.ledger, self._holdings, self._focus)
+            sheet = ResultFeatures(output, whole.text, self.ledger, self._holdings, self._focus)
             scores = local_judge().score(sheet, output.action.kind)
             everything = [True] * len(scores.pieces)
             visible = everything if whole is result else trims.read_back(scores.pieces, result.text, result.origin)

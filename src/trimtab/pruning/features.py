@@ -7,11 +7,11 @@ from dataclasses import dataclass
 from itertools import accumulate
 from typing import NamedTuple
 
+from trimtab.context.calls import Kind, argument_text
 from trimtab.context.message import Role, Source
 from trimtab.pruning import pieces
-from trimtab.pruning.calls import Kind, argument_text
-from trimtab.pruning.holdings import Holdings, words_of
-from trimtab.pruning.ledger import Ledger, Output, file_name
+from trimtab.pruning.holdings import FactCounts, words_of
+from trimtab.pruning.ledger import Output, ResultIndex, file_name
 
 NEVER = 999  # steps or lines since something that has not happened
 FOCUS_REPLIES = 10
@@ -93,7 +93,7 @@ class Focus:
     goal: set[str]  # stems of the person's last message
 
 
-def focus_of(ledger: Ledger) -> Focus:
+def focus_of(ledger: ResultIndex) -> Focus:
     names, counts, replies = dict[str, int](), Counter[str](), 0
     for message in reversed(ledger.log.surface.messages):
         if message.source in (Source.PERSON, Source.MODEL):
@@ -111,10 +111,10 @@ def stems(text: str) -> set[str]:
     return set(map(str.lower, _STEM.findall(text)))
 
 
-class Sheet:
+class ResultFeatures:
     """One result's pieces, with a row of features for the whole, for each piece and for each name."""
 
-    def __init__(self, output: Output, text: str, ledger: Ledger, holdings: Holdings, focus: Focus) -> None:
+    def __init__(self, output: Output, text: str, ledger: ResultIndex, holdings: FactCounts, focus: Focus) -> None:
         self._focus, self._seen = focus, holdings.seen
         self.pieces = pieces.split(text)
         self.contents = list(map(pieces.content, self.pieces))

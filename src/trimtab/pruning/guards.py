@@ -2,17 +2,17 @@
 
 from enum import IntEnum
 
+from trimtab.context.calls import Kind, tool_key, tool_keys
 from trimtab.context.message import Message, Source
-from trimtab.pruning.calls import Kind, tool_key, tool_keys
-from trimtab.pruning.ledger import Ledger, Output
-from trimtab.pruning.plan import Situation, Verdict
+from trimtab.pruning.ledger import Output, ResultIndex
+from trimtab.pruning.plan import PruneInput, Verdict
 from trimtab.settings.pruning import PruningSettings
 
 EDITING_STEPS = 25  # a file counts as being edited for this long after an edit
 RESTORED_STEPS = 20
 
 
-class Strain(IntEnum):
+class GuardOverride(IntEnum):
     """How much must give way for the prompt to fit the window."""
 
     NONE = 0
@@ -21,7 +21,11 @@ class Strain(IntEnum):
 
 
 def guard(
-    result: Message, ledger: Ledger, situation: Situation, settings: PruningSettings, strain: Strain = Strain.NONE
+    result: Message,
+    ledger: ResultIndex,
+    situation: PruneInput,
+    settings: PruningSettings,
+    strain: GuardOverride = GuardOverride.NONE,
 ) -> str | None:
     output = ledger.outputs.get(result.origin)
     if result.origin in situation.pins or result.source is not Source.TOOL:
@@ -33,13 +37,13 @@ def guard(
     if tool_key(output.call.name) in tool_keys(settings.never_prune_tools):
         return "never_prune"
     age = ledger.age(output)
-    if age == 0 and strain < Strain.UNSEEN:
+    if age == 0 and strain < GuardOverride.UNSEEN:
         return "recent"
-    if strain is not Strain.NONE:
+    if strain is not GuardOverride.NONE:
         return None
     if age < settings.preserve_recent:
         return "recent"
-    is_restored = output.action.kind is Kind.RESTORE or output.call.name == situation.abilities.restore_tool
+    is_restored = output.action.kind is Kind.RESTORE or output.call.name == situation.capabilities.restore_tool
     if is_restored and age < RESTORED_STEPS:
         return "restored"
     if (needed := situation.verdicts.get(result.origin, Verdict()).needed) and needed >= settings.keep_threshold:
@@ -47,6 +51,6 @@ def guard(
     return "being_edited" if _is_being_edited(output, ledger) else None
 
 
-def _is_being_edited(output: Output, ledger: Ledger) -> bool:
+def _is_being_edited(output: Output, ledger: ResultIndex) -> bool:
     edit = ledger.last_edit(output)
     return edit is not None and ledger.step - edit < EDITING_STEPS and ledger.is_latest_read(output)

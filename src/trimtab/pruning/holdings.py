@@ -3,10 +3,10 @@
 from array import array
 from collections.abc import Iterable
 
+from trimtab.context.calls import argument_text
 from trimtab.context.change import Change
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role
-from trimtab.pruning.calls import argument_text
 from trimtab.pruning.pieces import facts
 
 FIRST_BUCKETS = 16
@@ -40,7 +40,7 @@ class Tally:
             self._size -= 1
 
 
-class Holdings:
+class FactCounts:
     """Follows a log only when asked, since most steps need none of this."""
 
     def __init__(self, log: Log) -> None:

@@ -9,9 +9,9 @@ from importlib import resources
 
 import msgspec
 
+from trimtab.context.calls import Kind
 from trimtab.pruning import pieces
-from trimtab.pruning.calls import Kind
-from trimtab.pruning.features import LineRow, NameRow, ResultRow, Sheet
+from trimtab.pruning.features import LineRow, NameRow, ResultFeatures, ResultRow
 from trimtab.pruning.trees import Forest, Tree
 
 LINE_FEATURES = (*ResultRow._fields, *LineRow._fields)
@@ -49,7 +49,7 @@ class Judge:
     def __init__(self, parameters: Parameters) -> None:
         self._lines, self._names = Forest(parameters.lines, LINE_FEATURES), Forest(parameters.names, NAME_FEATURES)
 
-    def score(self, sheet: Sheet, kind: Kind) -> Scores:
+    def score(self, sheet: ResultFeatures, kind: Kind) -> Scores:
         line_row, line_start = functools.cache(sheet.line_row), len(ResultRow._fields)
         lines, shared = [0.0] * len(sheet.pieces), self._lines.passed(sheet.row)
         for at, (line, share) in enumerate(zip(sheet.contents, _shares(sheet.contents), strict=True)):

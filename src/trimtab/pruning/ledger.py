@@ -6,11 +6,11 @@ from dataclasses import dataclass
 from itertools import takewhile
 from typing import NamedTuple
 
+from trimtab.context.calls import Action, Kind, classify
 from trimtab.context.change import Change, Reason
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role, Source
-from trimtab.pruning.cache import PromptCache
-from trimtab.pruning.calls import Action, Kind, classify
+from trimtab.pruning.accounting.cache import PromptCache
 
 MIN_READ_CHARS = 300
 UNKNOWN_ACTION = Action(Kind.OTHER, reads_only=None)
@@ -32,7 +32,7 @@ class Touch(NamedTuple):
     output: Output
 
 
-class Ledger:
+class ResultIndex:
     """`follow` reads only the entries that are new."""
 
     def __init__(self, log: Log) -> None:

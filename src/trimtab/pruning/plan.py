@@ -4,7 +4,7 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
 from trimtab.context.change import Change
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.prices import Model
 
 
@@ -17,12 +17,12 @@ class Verdict:
 
 
 @dataclass(frozen=True)
-class Situation:
+class PruneInput:
     """The moment just before a request."""
 
     now: float
     model: Model
-    abilities: Abilities
+    capabilities: HostCapabilities
     pins: Collection[str] = frozenset()  # origins
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # by origin, for the present goal
     incoming_tokens: int = 0  # will be in the request, but are not logged yet

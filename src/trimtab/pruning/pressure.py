@@ -8,7 +8,7 @@ from itertools import pairwise
 
 from trimtab.context.log import Log
 from trimtab.pruning.draft import Cut, Draft, freed_tokens
-from trimtab.pruning.guards import Strain
+from trimtab.pruning.guards import GuardOverride
 
 PRICE_STEP, RUNGS = 1.5, 23
 CAUTION = 0.2  # of the price: what is cut for room, and not for money, starts with the safest lines
@@ -25,8 +25,8 @@ FIRM_DEPTH = 0.8  # of what could go besides the excess
 GROWTH_REQUESTS = 12
 # What may give way, and the share of the doubt about the prompt's size that is allowed for, in the order tried.
 ATTEMPTS = (
-    *((Strain.NONE, 1), (Strain.NONE, 0.4), (Strain.SEEN, 0.4), (Strain.SEEN, 0)),
-    *((Strain.UNSEEN, 0.4), (Strain.UNSEEN, 0)),
+    *((GuardOverride.NONE, 1), (GuardOverride.NONE, 0.4), (GuardOverride.SEEN, 0.4), (GuardOverride.SEEN, 0)),
+    *((GuardOverride.UNSEEN, 0.4), (GuardOverride.UNSEEN, 0)),
 )
 
 
@@ -52,18 +52,18 @@ def to_fit(draft: Draft, price: float, window_tokens: int) -> Sequence[Cut]:
     size, price = draft.size, price * CAUTION
 
     @functools.cache
-    def most_freed(strain: Strain) -> int:
+    def most_freed(strain: GuardOverride) -> int:
         return freed_tokens(draft.cuts(0, price * PRICE_STEP**RUNGS, strain, bare=True))
 
     for strain, doubt_share in ATTEMPTS:
-        excess = (size.used_tokens + doubt_share * size.doubt_tokens - window_tokens) / size.scale
-        if strain is Strain.UNSEEN and size.used_tokens <= window_tokens:
+        excess = (size.used_tokens + doubt_share * size.margin_tokens - window_tokens) / size.scale
+        if strain is GuardOverride.UNSEEN and size.used_tokens <= window_tokens:
             return ()
         if 0 < excess <= sum(result.tokens for result, _ in draft.candidates(strain)) and most_freed(strain) >= excess:
             break
     else:
         return ()
-    growth = 0 if strain is Strain.UNSEEN else _growth_tokens(draft.ledger.log)
+    growth = 0 if strain is GuardOverride.UNSEEN else _growth_tokens(draft.ledger.log)
 
     def goal(rung: int) -> float:
         steps = GENTLE_ROOM_STEPS if rung < GENTLE_RUNGS else FIRM_ROOM_STEPS

@@ -7,10 +7,10 @@ from trimtab.context.log import Log
 from trimtab.pruning import pressure
 from trimtab.pruning.assessments import Assessments, Memory
 from trimtab.pruning.draft import Cut, Draft, freed_tokens
-from trimtab.pruning.holdings import Holdings
-from trimtab.pruning.ledger import Ledger
-from trimtab.pruning.plan import Assessment, Plan, Situation
-from trimtab.pruning.schedule import Economy, Effect
+from trimtab.pruning.holdings import FactCounts
+from trimtab.pruning.ledger import ResultIndex
+from trimtab.pruning.plan import Assessment, Plan, PruneInput
+from trimtab.pruning.schedule import Effect, RewriteCosts
 from trimtab.settings.pruning import PruningSettings
 
 CALM_STEPS = 5  # between rewrites, unless the cache is cold or the window is full
@@ -25,11 +25,11 @@ class Pruner:
 
     def __init__(self, log: Log, settings: PruningSettings) -> None:
         self._log, self._settings = log, settings
-        self._ledger, self._holdings, self._memory = Ledger(log), Holdings(log), Memory()
+        self._ledger, self._holdings, self._memory = ResultIndex(log), FactCounts(log), Memory()
         self._effects: dict[str, Effect] = {}  # of the last trim that was drafted, by message id
         self._futile_below = 0.0  # until there is this much output, no batch above the limit would last
 
-    def plan(self, situation: Situation) -> Plan:
+    def plan(self, situation: PruneInput) -> Plan:
         draft = self._draft(situation)
         size = draft.size
         limit = self._settings.soft_limit.in_tokens(situation.model.window_tokens)
@@ -47,20 +47,20 @@ class Pruner:
         )
         return Plan(changes, reason, size.used_tokens, limit, round(freed_tokens(cuts) * size.scale))
 
-    def assess(self, situation: Situation) -> Mapping[str, Assessment]:
+    def assess(self, situation: PruneInput) -> Mapping[str, Assessment]:
         """By origin, for each result that is in view or behind a receipt. Each is worked out when it is looked up."""
         draft = self._draft(situation)
-        return Assessments(draft, Economy(self._ledger, situation).price, self._memory)
+        return Assessments(draft, RewriteCosts(self._ledger, situation).price, self._memory)
 
-    def _draft(self, situation: Situation) -> Draft:
+    def _draft(self, situation: PruneInput) -> Draft:
         self._ledger.follow()
         return Draft(self._ledger, self._holdings, situation, self._settings)
 
     def _decide(self, draft: Draft, limit: int | None) -> tuple[Sequence[Cut], str]:
         situation, size = draft.situation, draft.size
         ledger, window, used = self._ledger, situation.model.window_tokens, size.used_tokens
-        economy = Economy(ledger, situation)
-        is_full = window is not None and used + size.doubt_tokens > window
+        economy = RewriteCosts(ledger, situation)
+        is_full = window is not None and used + size.margin_tokens > window
         if window and is_full and (cuts := pressure.to_fit(draft, economy.price, window)):
             return cuts, "over_window"
         if situation.forced:
@@ -76,7 +76,7 @@ class Pruner:
             return (), "window_unknown"
         return (), "nothing_to_prune" if is_full else "frees_too_little" if used > limit else "would_not_pay"
 
-    def _that_last(self, draft: Draft, economy: Economy, limit: int) -> Sequence[Cut]:
+    def _that_last(self, draft: Draft, economy: RewriteCosts, limit: int) -> Sequence[Cut]:
         ledger, size = self._ledger, draft.size
         settled_tokens = ledger.output_tokens - ledger.recent_output_tokens(self._settings.preserve_recent)
         if settled_tokens < self._futile_below:
@@ -88,7 +88,7 @@ class Pruner:
             return ()
         return cuts
 
-    def _that_pay(self, draft: Draft, economy: Economy) -> Sequence[Cut]:
+    def _that_pay(self, draft: Draft, economy: RewriteCosts) -> Sequence[Cut]:
         """Lines are scored only once a guess says that a rewrite may pay."""
         messages, step = self._log.surface.messages, self._ledger.step
 

@@ -6,11 +6,11 @@ import re
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+from trimtab.context.calls import arguments_of
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Opaque, Role, Source, Text, marker
 from trimtab.context.originals import fenced
-from trimtab.pruning.calls import arguments_of
-from trimtab.pruning.ledger import Ledger
+from trimtab.pruning.ledger import ResultIndex
 from trimtab.pruning.remote import tool_blocker
 from trimtab.settings.pruning import PruningSettings
 
@@ -57,7 +57,7 @@ def steps_in(messages: Sequence[Message], start: int) -> Iterator[Step]:
             yield Step(at, messages[at], tuple(messages[at + 1 : stop]))
 
 
-def blocker(result: Message, ledger: Ledger, settings: PruningSettings) -> str | None:
+def blocker(result: Message, ledger: ResultIndex, settings: PruningSettings) -> str | None:
     """What rules out a receipt in the call, or in the result itself."""
     output = ledger.outputs[result.origin]
     if reason := tool_blocker(output.call.name if output.call else "", output.action.reads_only, settings):

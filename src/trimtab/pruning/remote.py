@@ -3,8 +3,8 @@
 import re
 from typing import Literal
 
+from trimtab.context.calls import Kind, classify, tool_key, tool_keys
 from trimtab.context.message import Call, Message
-from trimtab.pruning.calls import Kind, classify, tool_key, tool_keys
 from trimtab.settings.pruning import PruningSettings
 
 Axis = Literal["needed", "effect"]

@@ -5,8 +5,8 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trimtab.context.message import Message, Reasoning, block_tokens
-from trimtab.pruning.ledger import Ledger
-from trimtab.pruning.plan import Situation
+from trimtab.pruning.ledger import ResultIndex
+from trimtab.pruning.plan import PruneInput
 
 # The requests still to come. A session that has lasted long is likely to last longer.
 HORIZON_BASE, HORIZON_SLOPE, HORIZON_MOST = 15, 0.7, 80
@@ -24,8 +24,8 @@ class Effect(NamedTuple):
     risk: float = 0  # the needs that it is expected to cost
 
 
-class Economy:
-    def __init__(self, ledger: Ledger, situation: Situation) -> None:
+class RewriteCosts:
+    def __init__(self, ledger: ResultIndex, situation: PruneInput) -> None:
         self._ledger, self._situation, self._messages = ledger, situation, ledger.log.surface.messages
         prices = situation.model.cache
         self.is_cold = ledger.cache.is_cold(situation.now, situation.model)
@@ -49,7 +49,7 @@ class Economy:
             premium = self._premium if at < cached else 0
             gain += freed * (self._token_cost + (MARGIN - 1) * premium) - risk * self._need_cost
             gain -= messages[at].tokens * MARGIN * premium
-            if situation.abilities.binds_reasoning and (reasoning := _reasoning_tokens(messages[at])):
+            if situation.capabilities.binds_reasoning and (reasoning := _reasoning_tokens(messages[at])):
                 gain, loses_reasoning = gain - reasoning * REASONING_PRICE, True
             # Reasoning cannot be left out in the middle, so all of it goes, and the cache from its start.
             if gain > best_gain and not (loses_reasoning and at > self._first_reasoning):

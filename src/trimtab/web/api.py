@@ -7,11 +7,11 @@ from contextlib import suppress
 from aiohttp import web
 
 from trimtab.editing.operations import AnyOperation, Notice
-from trimtab.engine.catalog import Catalog
-from trimtab.engine.session import Session
+from trimtab.sessions.catalog import Catalog
+from trimtab.sessions.session import Session
 from trimtab.web import contract
 from trimtab.web.address import Address
-from trimtab.web.guard import HEADERS, Rejection, read_body
+from trimtab.web.guard import HEADERS, Rejection
 from trimtab.web.state import state
 
 EVENT_GAP_S = 0.1  # a burst of changes becomes one event
@@ -24,16 +24,16 @@ class Api:
         self._streams: set[asyncio.Event] = set()
         self._closing = False
 
-    async def ctm(self, request: web.Request) -> web.Response:
-        envelope, operation = await read_operation(request)
+    def ctm(self, request: web.Request, body: bytes) -> web.Response:
+        envelope, operation = read_operation(body)
         session = find_session(self._catalog, envelope.session_id, status=500)  # dsh-ctm's status for it
         notice = Notice("error", "unknown_op") if operation is None else session.perform(operation)
         return reply(contract.Success(ok=True, state=state(session, notice, brief=envelope.brief)))
 
-    async def schema(self, request: web.Request) -> web.Response:
+    def schema(self, request: web.Request, body: bytes) -> web.Response:
         return web.json_response(contract.json_schema())
 
-    async def text(self, request: web.Request) -> web.Response:
+    def text(self, request: web.Request, body: bytes) -> web.Response:
         """A segment's whole text, as a JSON string, since that can hold a lone surrogate."""
         view = find_session(self._catalog, request.query.get("session", "")).view
         segment_id = request.query.get("segment", "")
@@ -53,17 +53,21 @@ class Api:
         changed = asyncio.Event()
         if not request.query.get("session"):
             return await self._stream(request, changed, lambda: hash(tuple(self._catalog.listings())))
-        session = find_session(self._catalog, request.query["session"])
+        session = await self._catalog.call(lambda: find_session(self._catalog, request.query["session"]))
+        loop = asyncio.get_running_loop()
+
+        def on_change() -> None:
+            loop.call_soon_threadsafe(changed.set)
 
         def version() -> int:
             session.refresh()  # another process may share the store
             return session.version
 
-        session.watchers.add(changed.set)
+        session.watchers.add(on_change)
         try:
             return await self._stream(request, changed, version)
         finally:
-            session.watchers.discard(changed.set)
+            session.watchers.discard(on_change)
 
     async def _stream(
         self, request: web.Request, changed: asyncio.Event, version: Callable[[], int]
@@ -73,10 +77,11 @@ class Api:
         try:
             await response.prepare(request)
             while not self._closing:
-                present = version()
-                event = f"data: {present}" if changed.is_set() or present != sent else ":"
-                sent = present
+                was_notified = changed.is_set()
                 changed.clear()
+                present = await self._catalog.call(version)
+                event = f"data: {present}" if was_notified or present != sent else ":"
+                sent = present
                 await response.write(f"{event}\n\n".encode())
                 await asyncio.sleep(EVENT_GAP_S)
                 with suppress(TimeoutError):
@@ -98,9 +103,9 @@ def reply(body: contract.Success | contract.Failure, status: int = 200) -> web.R
     return web.Response(body=contract.encode(body), status=status, content_type="application/json")
 
 
-async def read_operation(request: web.Request) -> tuple[contract.Envelope, AnyOperation | None]:
+def read_operation(body: bytes) -> tuple[contract.Envelope, AnyOperation | None]:
     try:
-        return contract.decode(await read_body(request))
+        return contract.decode(body)
     except ValueError:
         raise Rejection(400, "invalid request") from None
 

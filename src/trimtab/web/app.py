@@ -5,16 +5,17 @@ from collections.abc import Awaitable, Callable
 
 from aiohttp import web
 
-from trimtab.engine.catalog import Catalog
 from trimtab.errors import TrimtabError
+from trimtab.sessions.catalog import Catalog
 from trimtab.settings.schema import Settings
 from trimtab.web.api import Api, reply
 from trimtab.web.contract import Failure
-from trimtab.web.guard import HEADERS, Guard, Rejection
+from trimtab.web.guard import HEADERS, Guard, Rejection, read_body
 from trimtab.web.pages import STATIC_FOLDER, Pages
 from trimtab.web.replays import Replays
 
-Handler = Callable[[web.Request], Awaitable[web.StreamResponse]]
+Handler = Callable[[web.Request, bytes], web.Response]  # it runs through `Catalog.call`, and so maybe in a thread
+Stream = Callable[[web.Request], Awaitable[web.StreamResponse]]
 
 logger = logging.getLogger(__name__)
 
@@ -23,14 +24,22 @@ def add_page(app: web.Application, catalog: Catalog, settings: Settings, token: 
     """Call it before adding a route that matches every path."""
     guard, replays = Guard(token, embedded=embedded), Replays()
     api, pages = Api(catalog), Pages(catalog, replays, embedded=embedded)
-    routes: dict[str, tuple[str, Handler]] = {
-        "/ctm": ("POST", api.ctm),
-        "/ctm/schema.json": ("GET", api.schema),
-        "/ctm/text": ("GET", api.text),
+
+    def in_catalog(handler: Handler) -> Stream:
+        async def answer(request: web.Request) -> web.Response:
+            body = await read_body(request)
+            return await catalog.call(lambda: handler(request, body))
+
+        return answer
+
+    routes: dict[str, tuple[str, Stream]] = {
+        "/ctm": ("POST", in_catalog(api.ctm)),
+        "/ctm/schema.json": ("GET", in_catalog(api.schema)),
+        "/ctm/text": ("GET", in_catalog(api.text)),
         "/ctm/events": ("GET", api.events),
-        "/ctm/view": ("GET", pages.view),
-        "/ctm/dialog": ("POST", pages.dialog),
-        **{f"/ctm/static/{path.name}": ("GET", pages.static) for path in STATIC_FOLDER.iterdir()},
+        "/ctm/view": ("GET", in_catalog(pages.view)),
+        "/ctm/dialog": ("POST", in_catalog(pages.dialog)),
+        **{f"/ctm/static/{path.name}": ("GET", in_catalog(pages.static)) for path in STATIC_FOLDER.iterdir()},
     }
 
     def failure(request: web.Request, status: int, message: str) -> web.Response:

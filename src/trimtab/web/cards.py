@@ -7,9 +7,9 @@ from functools import cached_property
 
 from trimtab.analysis.diff import Hunk, cut, diff
 from trimtab.analysis.outline import Outline
+from trimtab.context.calls import Kind, arguments_of, classify
 from trimtab.context.message import Call, Message, Opaque, Role, Source
 from trimtab.editing.editor import is_protected
-from trimtab.pruning.calls import Kind, arguments_of, classify
 from trimtab.pruning.plan import Assessment
 
 MAX_SHOWN_CHARS = 300_000  # Copy gives the rest

@@ -7,7 +7,7 @@ import msgspec
 from trimtab.analysis.impact import Impact
 from trimtab.context.message import Message, Role
 from trimtab.editing import operations as ops
-from trimtab.engine.session import Session
+from trimtab.sessions.session import Session
 from trimtab.web.guard import Rejection
 
 
@@ -36,10 +36,10 @@ def rehearse(session: Session, question: Question) -> Rehearsal:
     row = session.view.find(question.target)
     operation = _operation(session, question)
     notice, impact = session.rehearse(operation)
-    for_real = session.abilities.writable and (session.realtime or question.do in ("bringBack", "undo"))
+    for_real = session.capabilities.writable and (session.realtime or question.do in ("bringBack", "undo"))
     # The host takes back only user messages, and new bodies for results.
     in_place = len(impact.shown) == 1 and impact.shown[0].role is not Role.ASSISTANT
-    keeps_roles = session.abilities.keeps_roles or in_place or all(new.role is Role.USER for new in impact.shown)
+    keeps_roles = session.capabilities.keeps_roles or in_place or all(new.role is Role.USER for new in impact.shown)
     return Rehearsal(
         question.do,
         row.message if row else None,

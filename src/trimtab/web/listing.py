@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from trimtab.engine.catalog import Listing
+from trimtab.sessions.catalog import Listing
 
 PAGE_SESSIONS = 100
 

@@ -9,11 +9,11 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from trimtab.engine.catalog import Catalog, Listing
+from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.address import Address
 from trimtab.web.api import find_session
 from trimtab.web.dialogs import Question, rehearse
-from trimtab.web.guard import Rejection, read_body
+from trimtab.web.guard import Rejection
 from trimtab.web.language import choose_language, templates
 from trimtab.web.listing import PAGE_SESSIONS, families
 from trimtab.web.replays import Replays
@@ -31,7 +31,7 @@ class Pages:
         self._catalog, self._replays, self._embedded = catalog, replays, embedded
         self._listed: tuple[float, Sequence[Listing]] = (-math.inf, ())
 
-    async def view(self, request: web.Request) -> web.Response:
+    def view(self, request: web.Request, body: bytes) -> web.Response:
         address = Address.parse(request.query)
         if not address.session:
             found = families(self._catalog.listings(), address.q)
@@ -46,17 +46,17 @@ class Pages:
             self._replays.renew(session)
         return response
 
-    async def dialog(self, request: web.Request) -> web.Response:
+    def dialog(self, request: web.Request, body: bytes) -> web.Response:
         address = Address.parse(request.query)
         session = find_session(self._catalog, address.session)
         try:
-            question = msgspec.convert(json.loads(await read_body(request)), Question)
+            question = msgspec.convert(json.loads(body), Question)
         except (ValueError, RecursionError):
             raise Rejection(400, "invalid request") from None
         report = Report(session, Address(session=session.id), quick=True)
         return self._render(request, "dialog.html", address, report=report, rehearsal=rehearse(session, question))
 
-    async def static(self, request: web.Request) -> web.Response:
+    def static(self, request: web.Request, body: bytes) -> web.Response:
         path = STATIC_FOLDER / request.path.rpartition("/")[2]
         return web.Response(body=path.read_bytes(), content_type=STATIC_TYPES[path.suffix], charset="utf-8")
 

@@ -7,8 +7,8 @@ import time
 from contextlib import suppress
 from weakref import WeakKeyDictionary
 
-from trimtab.engine.replay import Replay, replay
-from trimtab.engine.session import Session
+from trimtab.reports.replay import Replay, replay
+from trimtab.sessions.session import Session
 
 GIVE_WAY_S = 0.3
 

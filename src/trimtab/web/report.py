@@ -18,12 +18,12 @@ from trimtab.context.change import PRUNING, Change
 from trimtab.context.log import Applied, Sent
 from trimtab.context.message import Message, Source
 from trimtab.context.usage import Usage
-from trimtab.editing.desk import Edit, Kind, Stage
+from trimtab.editing.state import Edit, Kind, Stage
 from trimtab.editing.view import Row
-from trimtab.engine.replay import Replay
-from trimtab.engine.session import Session
+from trimtab.pruning.accounting.savings import Savings
 from trimtab.pruning.plan import Assessment
-from trimtab.pruning.savings import Savings
+from trimtab.reports.replay import Replay
+from trimtab.sessions.session import Session
 from trimtab.web.address import Address
 from trimtab.web.cards import Card
 from trimtab.web.chart import RequestChart, Slice, slices
@@ -59,7 +59,7 @@ class Report:
     ) -> None:
         """`quick` leaves out pruning's assessments, which a long log needs time for."""
         self.session, self.log, self.model, self.replay = session, session.log, session.model, replay
-        self.live, self.quick = session.abilities.writable, quick
+        self.live, self.quick = session.capabilities.writable, quick
         self._present = segments_of(session)
         self.view, self.outline = self._present.view, self._present.outline
         self.address = self._located(address)

@@ -99,7 +99,7 @@ def _texts(message: Message, segments: Segments) -> list[str]:
 def _is_in_state(segments: Segments, index: int, state: str) -> bool:
     row, view = segments.rows[index], segments.view
     if state == "pinned":
-        return row.message.origin in view.desk.pins
+        return row.message.origin in view.edit_state.pins
     if state == "edited":
         return row.edit is not None
     return row.message.source is Source.RECEIPT or view.log.whole(row.message) is not row.message

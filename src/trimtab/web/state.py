@@ -9,11 +9,11 @@ from trimtab.analysis.outline import Outline
 from trimtab.analysis.segments import Segment, Segments, last_usage
 from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Source, Text
 from trimtab.context.usage import Usage
-from trimtab.editing.desk import Kind
 from trimtab.editing.editor import is_protected
 from trimtab.editing.operations import Notice
+from trimtab.editing.state import Kind
 from trimtab.editing.view import Row
-from trimtab.engine.session import Session
+from trimtab.sessions.session import Session
 from trimtab.web import contract
 
 SOURCES: dict[Source, contract.SegmentSource] = {
@@ -74,12 +74,12 @@ def state(session: Session, notice: Notice | None, *, brief: bool = False) -> co
                 label=snapshot.label,
                 segment_count=snapshot.segment_count,
             )
-            for snapshot in session.desk.snapshots
+            for snapshot in session.edit_state.snapshots
         ],
         trash=trash,
         notice=notice,
         intercept_error=None,
-        apply_error=session.desk.apply_error,
+        apply_error=session.edit_state.apply_error,
     )
 
 
@@ -94,7 +94,7 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
     every = segments.select(range(len(view.rows)))
     waiting = {segment.message.id: segment for segment in every if segment.hidden}
     trash = view.trash
-    verdicts = effectiveness([Row(message, hidden=True) for message in trash], view.desk.marks, outline.copies)
+    verdicts = effectiveness([Row(message, hidden=True) for message in trash], view.edit_state.marks, outline.copies)
     deleted = [
         waiting.get(message.id)
         or Segment(view.segment_id(message), -1, message, place, "unknown", verdict, Kind.DELETE, None, True)
@@ -106,7 +106,7 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
 
 def _remembered(session: Session, listed: list[Segment], segments: Segments) -> list[contract.Segment]:
     """Every reply holds the whole session, though an edit changes few of its segments."""
-    known, kept, pins = _wire_segments.get(session, {}), {}, segments.view.desk.pins
+    known, kept, pins = _wire_segments.get(session, {}), {}, segments.view.edit_state.pins
     for segment in listed:
         message = segment.message
         inputs = (segment, message.origin in pins, segments.outline.usage(message))
@@ -152,7 +152,7 @@ def _segment(segment: Segment, segments: Segments) -> contract.Segment:
         block_types=["tool-result"] if is_result else _block_types(message),
         origin=message.origin,
         pending=edit is not None and segment.pending,
-        pinned=message.origin in segments.view.desk.pins,
+        pinned=message.origin in segments.view.edit_state.pins,
         truncated=len(content) > limit,
         usage=_reply_usage(usage) if usage else UNSET,
     )

@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 from tests.support.browser import act, card, confirm
 from tests.support.build import listing
 from tests.support.page import read_step, request, small_session
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.hosts.sample.agent import SESSION_ID, SampleAgent
 from trimtab.settings.schema import Settings
 from trimtab.web.wording import NOTICES
@@ -107,7 +107,7 @@ def test_the_system_prompt_is_overridden_and_a_refusal_keeps_the_draft(visitor):
     page.locator("#draft").fill("Be brief.")
     confirm(page)
     expect(card(page, "seg-system")).to_contain_text("Be brief.")
-    assert site.first.desk.prompt_override == "Be brief."
+    assert site.first.edit_state.prompt_override == "Be brief."
 
 
 def test_a_verdict_is_set_by_hand_and_cleared(visitor):
@@ -152,7 +152,7 @@ def test_pin_dry_run_pause_prune_now_and_bring_back(visitor):
 
 
 def test_a_session_that_is_not_live_offers_only_previews(visitor):
-    page = visitor.open(visitor.serve(small_session(abilities=Abilities(writable=False))).address())
+    page = visitor.open(visitor.serve(small_session(capabilities=HostCapabilities(writable=False))).address())
     act(page, "seg-4", "delete")
     confirm(page)
     expect(page.locator("#previews")).to_contain_text(
@@ -177,7 +177,7 @@ def test_of_two_racing_tabs_the_one_that_looked_at_old_state_changes_nothing(vis
     expect(second.locator("#dialog-failure")).to_have_text(visitor(NOTICES["stale_version"]))
     expect(second.locator("#overtaken")).to_be_visible()
     expect(second.locator("#draft")).to_have_value("From the second.")
-    assert [edit.content for edit in site.first.desk.edits] == ["From the first."]
+    assert [edit.content for edit in site.first.edit_state.edits] == ["From the first."]
     confirm(second)
     expect(card(first, "seg-2")).to_contain_text("From the second.")
 
@@ -190,7 +190,7 @@ def test_an_edit_keeps_line_endings_and_a_lone_surrogate(english):
     page.locator("#draft").press_sequentially("0\n")
     page.keyboard.press("Control+Enter")
     expect(page.locator("#previews")).to_be_visible()
-    assert site.first.desk.edits[0].content == "0\r\none\r\ntwo \ud83d\r\n"
+    assert site.first.edit_state.edits[0].content == "0\r\none\r\ntwo \ud83d\r\n"
 
 
 def test_a_receipt_of_the_sample_names_its_originals_and_brings_them_back(visitor):

@@ -8,9 +8,9 @@ from playwright.sync_api import expect
 from tests.support.browser import act, card, confirm
 from tests.support.build import call, person, prompt, reply, result, session_of
 from tests.support.page import TOKEN, read_step, request, serving, small_session
-from trimtab.context.check import Abilities
-from trimtab.engine.catalog import Listing
+from trimtab.context.check import HostCapabilities
 from trimtab.hosts.sample.agent import SESSION_ID, SampleAgent
+from trimtab.sessions.catalog import Listing
 from trimtab.settings.schema import Settings
 from trimtab.web.wording import PROBLEMS, TABS
 
@@ -132,9 +132,9 @@ def test_the_keyboard_alone_is_enough(visitor):
 
 def test_the_list_finds_a_log_its_subagent_its_waste_and_its_replay(visitor):
     steps = [entry for n in range(12) for entry in read_step("alpha" if n < 2 else f"file{n}", cached=3000 * n)]
-    log_file = Abilities(writable=False)
-    parent = session_of(person("Port it."), *steps, request(0, 40_000), abilities=log_file, soft_limit="20000")
-    child = session_of(person("Find callers."), id="child", abilities=log_file)
+    log_file = HostCapabilities(writable=False)
+    parent = session_of(person("Port it."), *steps, request(0, 40_000), capabilities=log_file, soft_limit="20000")
+    child = session_of(person("Find callers."), id="child", capabilities=log_file)
     child.facts.parent_id = "s"
     listings = [
         Listing("s", "pi", "Port it.", "/home/me/ferry"),

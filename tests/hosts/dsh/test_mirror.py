@@ -10,20 +10,20 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.formats.dsh.rows import Rows
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role, Source
 from trimtab.editing import operations as ops
-from trimtab.engine.session import Session
-from trimtab.engine.store import SessionKey, Store
 from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S, Mirror
 from trimtab.hosts.dsh.protocol import Prompt, Step, Update
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import SessionKey, Store
 
 
 class Plugin:
     def __init__(self, rows, **settings):
         settings = Settings(apply_for_real=True, **settings)
-        self.rows, self.session = rows, Session(SessionKey("dsh", "s"), Abilities(), settings, Store(None))
+        self.rows, self.session = rows, Session(SessionKey("dsh", "s"), HostCapabilities(), settings, Store(None))
         self.mirror = Mirror(self.session, rows.header)
         self.sync()
 
@@ -95,7 +95,7 @@ def test_the_log_comes_to_hold_what_the_page_promised_and_a_new_child_agrees(ver
             message = event["data"].get("message", event["data"])
             assert event["type"] == "tool/call" or message["id"]
             assert version == 3 or message.get("source", {}).get("kind") != "plugin"
-        assert plugin.session.desk.apply_error is None
+        assert plugin.session.edit_state.apply_error is None
         if keep_roles:
             assert plugin.reading == reading(promised)
         else:
@@ -132,7 +132,7 @@ def test_an_unsafe_replay_falls_back_and_says_so_for_a_while(obstacle, monkeypat
     plugin.do(ops.Replace, plugin.segment("Answer a."), "New.")
     (event,) = plugin.run_step()
     assert event["data"]["role"] == Role.USER and "```\nNew.\n```" in event["data"]["content"][0]["text"]
-    assert "roles_not_kept" in plugin.session.problems and plugin.session.abilities.keeps_roles
+    assert "roles_not_kept" in plugin.session.problems and plugin.session.capabilities.keeps_roles
 
     later = time.time() + NOTICE_LIFETIME_S + 1
     monkeypatch.setattr(time, "time", lambda: later)

@@ -18,11 +18,11 @@ from tests.support.logs import (
     write,
 )
 from trimtab.context.usage import Usage
-from trimtab.engine.store import Store
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import zstd
 from trimtab.hosts.files.catalog import FileCatalog
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 
 LONG = (*CONVERSATION, *[Step("More.", outputs=("x" * 9000,))] * 5)
 

@@ -1,9 +1,9 @@
 import pytest
 from multidict import CIMultiDict
 
-from trimtab.engine.exchange import Caller
 from trimtab.formats.wire import MESSAGES
 from trimtab.hosts.proxy.callers import caller_of
+from trimtab.sessions.turn import Caller
 
 
 def caller(headers=(), **body):

@@ -14,9 +14,9 @@ from tests.support.provider import Provider
 from tests.support.proxy import APIS, LIMIT, Agent, Proxy, cache_held, reading
 from trimtab.context.change import MANUAL
 from trimtab.context.originals import restore
-from trimtab.engine.conversation_store import ConversationStore
-from trimtab.engine.conversations import Conversations
+from trimtab.sessions.conversations import Conversations
 from trimtab.settings.schema import Settings
+from trimtab.store.conversations import ConversationStore
 
 
 @pytest.fixture

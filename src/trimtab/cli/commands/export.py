@@ -69,7 +69,7 @@ def command(
 def _choose(path: Path, session_id: str | None, settings: Settings) -> "FileSession":
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
-    from trimtab.engine.store import Store
+    from trimtab.store.sessions import Store
 
     reading = Reading([path])
     with terminal.progress("Reading") as bar:

@@ -12,7 +12,7 @@ from trimtab.errors import TrimtabError
 from trimtab.settings.loading import store_path
 
 if TYPE_CHECKING:
-    from trimtab.engine.archive import Holding
+    from trimtab.store.archive import Holding
 
 EXAMPLES = """\b
 Examples:
@@ -44,7 +44,7 @@ def command(
     It first says what will be lost, and asks. With nothing chosen it only lists. An agent's own logs are not touched.
     """
     from trimtab.cli.terminal import one_line
-    from trimtab.engine.archive import Archive
+    from trimtab.store.archive import Archive
 
     ways = bool(session_ids) + (age_s is not None) + everything
     if ways > 1:
@@ -85,7 +85,7 @@ def _show(holdings: Sequence["Holding"], title: str) -> None:
             holding.key.id,
             holding.key.host,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(holding.updated)),
-            *map(str, (holding.message_count, holding.marker_count, len(holding.desk.edits))),
+            *map(str, (holding.message_count, holding.marker_count, len(holding.edit_state.edits))),
             holding.first_prompt,
         )
         for holding in holdings
@@ -94,13 +94,14 @@ def _show(holdings: Sequence["Holding"], title: str) -> None:
 
 
 def _losses(holdings: Sequence["Holding"]) -> str:
-    desks = [holding.desk for holding in holdings]
+    states = [holding.edit_state for holding in holdings]
     lines = [
         f"No longer restorable: the originals behind {sum(holding.marker_count for holding in holdings)} marker(s), "
-        f"{sum(len(desk.edits) for desk in desks)} edit(s) with their undo history, "
-        f"{sum(len(desk.snapshots) for desk in desks)} snapshot(s) and {sum(len(desk.pins) for desk in desks)} pin(s)."
+        f"{sum(len(state.edits) for state in states)} edit(s) with their undo history, "
+        f"{sum(len(state.snapshots) for state in states)} snapshot(s) "
+        f"and {sum(len(state.pins) for state in states)} pin(s)."
     ]
-    if any(holding.message_count and holding.desk.real_edits for holding in holdings):
+    if any(holding.message_count and holding.edit_state.real_edits for holding in holdings):
         lines.append("An agent that resumes will send its own history again, with what you edited or deleted.")
     if any(not holding.message_count for holding in holdings):
         lines.append("DSH's logs and the files that you viewed stay as they are, with all their text.")

@@ -25,9 +25,9 @@ def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.cli.replay_tables import Replayed, print_replays
-    from trimtab.engine.replay import replay
-    from trimtab.engine.store import Store
     from trimtab.hosts.files.report import replay_json
+    from trimtab.reports.replay import replay
+    from trimtab.store.sessions import Store
 
     reading, sessions, lines = Reading(paths), [], []
     with terminal.progress("Reading") as bar:

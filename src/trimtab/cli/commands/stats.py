@@ -26,8 +26,8 @@ def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.cli.stats_tables import print_stats
-    from trimtab.engine.store import Store
     from trimtab.hosts.files.report import linked, stats_json, stats_of
+    from trimtab.store.sessions import Store
 
     reading = Reading(paths)
     with terminal.progress("Reading") as bar:

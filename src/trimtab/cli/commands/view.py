@@ -32,8 +32,8 @@ def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Se
 
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
-    from trimtab.engine.store import Store
     from trimtab.hosts.files.catalog import FileCatalog
+    from trimtab.store.sessions import Store
     from trimtab.web.app import add_page
 
     reading, catalog = Reading(paths), FileCatalog(paths, os.environ, settings, Store(store_path(os.environ)))

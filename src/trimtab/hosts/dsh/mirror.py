@@ -6,18 +6,18 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
+from trimtab.compat.jev_prune.heartbeat import write_heartbeat
 from trimtab.context.change import Change, Refusal
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log
 from trimtab.context.message import block_tokens
-from trimtab.editing.desk import Kind, Stage
-from trimtab.engine.heartbeat import write_heartbeat
-from trimtab.engine.session import Session
-from trimtab.engine.tools import RESTORE_TOOL
+from trimtab.editing.state import Kind, Stage
 from trimtab.formats.dsh.events import WRITABLE_FORMATS, Json, block_of
 from trimtab.formats.dsh.reader import BadRow, Reader
 from trimtab.formats.dsh.writer import CannotReplay, Writer
 from trimtab.hosts.dsh.protocol import Prompt, Step, Update
+from trimtab.sessions.session import Session
+from trimtab.tools.definitions import RESTORE_TOOL
 
 NOTICE_LIFETIME_S = 600  # of a problem that is over
 
@@ -48,9 +48,9 @@ class Mirror:
                 self._stop_writing(str(error))
         self.live = update.live
         writable = update.live and "unknown_format" not in session.problems
-        abilities = Abilities(writable, session.settings.keep_roles, RESTORE_TOOL)
-        if abilities != session.abilities:
-            session.abilities = abilities
+        capabilities = HostCapabilities(writable, session.settings.keep_roles, RESTORE_TOOL)
+        if capabilities != session.capabilities:
+            session.capabilities = capabilities
             session.notify()
         facts = session.facts
         facts.agent, facts.parent_id = "dsh", reader.header.parent_session
@@ -71,10 +71,10 @@ class Mirror:
         """DSH writes its system prompt anew for each step, so an override is given each time."""
         session, log = self.session, self.session.log
         session.refresh()
-        overrides = {edit.content for edit in session.desk.edits if edit.kind is Kind.PROMPT and edit.queued}
-        if not overrides or not session.abilities.writable:
+        overrides = {edit.content for edit in session.edit_state.edits if edit.kind is Kind.PROMPT and edit.queued}
+        if not overrides or not session.capabilities.writable:
             return Prompt()
-        text = session.desk.prompt_override
+        text = session.edit_state.prompt_override
         in_view = [prompt.text for prompt in log.prompts if log.surface.current(prompt.origin) is prompt]
         if text is None:
             return Prompt(replaces=not overrides.isdisjoint(in_view))
@@ -115,23 +115,25 @@ class Mirror:
 
     @contextmanager
     def _without_roles(self) -> Iterator[None]:
-        abilities = self.session.abilities
-        self.session.abilities = replace(abilities, keeps_roles=False)
+        capabilities = self.session.capabilities
+        self.session.capabilities = replace(capabilities, keeps_roles=False)
         try:
             yield
         finally:
-            self.session.abilities = abilities
+            self.session.capabilities = capabilities
 
     def _watch_edits(self) -> None:
         """Say so if a request went out without an edit that was waiting for it."""
         session, log = self.session, self.session.log
         if self._offered and len(log.requests) > self._offered[1]:
             (text, _), self._offered = self._offered, None
-            for edit in session.desk.real_edits:
+            for edit in session.edit_state.real_edits:
                 if edit.kind is Kind.PROMPT and edit.content == text and edit.stage(log) is Stage.QUEUED:
                     session.fail(edit.id, "prompt_fixed")
         sent_at = (log.requests[-1].request.time or 0) if log.requests and self.live else 0
-        waiting = [edit for edit in session.desk.real_edits if edit.kind is not Kind.PROMPT and edit.time < sent_at]
+        waiting = [
+            edit for edit in session.edit_state.real_edits if edit.kind is not Kind.PROMPT and edit.time < sent_at
+        ]
         if any(edit.stage(log) is not Stage.APPLIED for edit in waiting):
             self.notice("edit_late", "A request went out before an edit could be applied.")
 

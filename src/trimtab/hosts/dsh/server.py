@@ -7,17 +7,18 @@ from collections.abc import Callable, Mapping, Sequence
 import msgspec
 from aiohttp import web
 
-from trimtab.context.check import Abilities
+from trimtab.compat.jev_prune.tools import tools_for
+from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Source
-from trimtab.engine.catalog import Listing
-from trimtab.engine.session import Session
-from trimtab.engine.status import COMMAND_HINT, run_command
-from trimtab.engine.store import SessionKey, Store
-from trimtab.engine.tools import run_tool, tools_for
 from trimtab.hosts.dsh.mirror import Mirror
 from trimtab.hosts.dsh.protocol import Greeting, Update
+from trimtab.sessions.catalog import Catalog, Listing
+from trimtab.sessions.session import Session
 from trimtab.settings.loading import SettingsError, load, print_warning, store_path
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import SessionKey, Store
+from trimtab.tools.definitions import run_tool
+from trimtab.tools.status import COMMAND_HINT, run_command
 
 MAX_UPDATE_BYTES = 2**30
 KEPT_PAST_SESSIONS = 8  # the plugin sends any other again when it is wanted
@@ -28,13 +29,16 @@ HOOKS: dict[str, Callable[[Mirror, Update], object]] = {
     "prompt": lambda mirror, update: mirror.prompt(),
     "step": lambda mirror, update: mirror.step(update.incoming),
     "tool": lambda mirror, update: run_tool(
-        mirror.session, update.tool, update.arguments if isinstance(update.arguments, dict) else None
+        mirror.session,
+        update.tool,
+        update.arguments if isinstance(update.arguments, dict) else None,
+        tools_for(mirror.session.settings),
     ),
     "command": lambda mirror, update: run_command(mirror.session, update.input),
 }
 
 
-class Host:
+class Host(Catalog):
     """Also the page's catalog."""
 
     def __init__(self, greeting: Greeting, environ: Mapping[str, str]) -> None:
@@ -106,7 +110,7 @@ class Host:
         return mirror
 
     def _open(self, session_id: str, update: Update) -> Mirror:
-        session = Session(SessionKey("dsh", session_id), Abilities(writable=False), self.settings, self._store)
+        session = Session(SessionKey("dsh", session_id), HostCapabilities(writable=False), self.settings, self._store)
         session.refresh()
         mirror = Mirror(session, update.header)
         if self._bad_settings:

@@ -8,9 +8,6 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from trimtab.context.log import Request
-from trimtab.engine.catalog import Listing
-from trimtab.engine.session import Session
-from trimtab.engine.store import Store
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
@@ -25,7 +22,10 @@ from trimtab.hosts.files.sessions import (
     is_worth_telling,
     listing_of,
 )
+from trimtab.sessions.catalog import Catalog, Listing
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 
 PEEK_BYTES = 1 << 20
 FOLLOW_INTERVAL_S = 0.25
@@ -46,7 +46,7 @@ class _Known:
     is_whole: bool = False
 
 
-class FileCatalog:
+class FileCatalog(Catalog):
     def __init__(self, paths: Sequence[Path], environ: Mapping[str, str], settings: Settings, store: Store) -> None:
         self._paths, self._environ, self._settings, self._store = paths, environ, settings, store
         self._names = Names()

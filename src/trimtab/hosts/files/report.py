@@ -7,9 +7,9 @@ from trimtab.analysis.composition import by_file, composition
 from trimtab.analysis.waste import CacheMiss, LargeResult, cache_misses, largest_results, repeated_reads
 from trimtab.context.log import Sent
 from trimtab.context.usage import Usage
-from trimtab.engine.catalog import Listing
-from trimtab.engine.replay import Replay
 from trimtab.hosts.files.sessions import FileSession, full_listing
+from trimtab.reports.replay import Replay
+from trimtab.sessions.catalog import Listing
 
 Json = dict[str, object]
 

@@ -6,21 +6,21 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log, Request, total_by_model
 from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.usage import Usage
 from trimtab.editing.view import View
-from trimtab.engine.catalog import Listing
-from trimtab.engine.models import listed_model
-from trimtab.engine.session import Session
-from trimtab.engine.store import SessionKey, Store
 from trimtab.formats.logs.reader import NoMessages, NotALog
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate
 from trimtab.hosts.files.log_file import LogFile
+from trimtab.models.resolve import listed_model
+from trimtab.sessions.catalog import Listing
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import SessionKey, Store
 
 FIRST_PROMPT_CHARS = 200
 LISTED_DAMAGED_LINES = 20
@@ -52,8 +52,8 @@ class FileSession(Session):
     def __init__(
         self, session_id: str, file: LogFile, transcript: Transcript, settings: Settings, store: Store
     ) -> None:
-        abilities = Abilities(writable=False, keeps_roles=False)
-        super().__init__(SessionKey("file", session_id), abilities, settings, store, Log(transcript.entries))
+        capabilities = HostCapabilities(writable=False, keeps_roles=False)
+        super().__init__(SessionKey("file", session_id), capabilities, settings, store, Log(transcript.entries))
         self.file, self.transcript = file, transcript
         self._take_facts()
 
@@ -77,7 +77,7 @@ class FileSession(Session):
     def previewed(self, request: int | None) -> list[Message]:
         """What a request carried, or else the context at the end, as it would be with the previews."""
         log = self.log if request is None else Log(self.log.entries[: self.log.requests[request].position])
-        view = View(log, self.desk, self.abilities)
+        view = View(log, self.edit_state, self.capabilities)
         prompt = [row.message for row in view.rows[:1] if row.message.source is Source.PROMPT]
         return [*prompt, *(message for message in view.surface if message.source is not Source.PROMPT)]
 

@@ -11,10 +11,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from trimtab.engine.tools import CONTEXT_TOOLS, RESTORE_TOOL
 from trimtab.errors import TrimtabError
 from trimtab.formats.wire.content import Json, Object, dig, string
 from trimtab.hosts.proxy.upstream import ANTHROPIC, OPENAI, Routes
+from trimtab.tools.definitions import CONTEXT_TOOLS, RESTORE_TOOL
 
 SERVER = "trimtab"  # the MCP server's name, which agents put in front of the tools'
 ASK_TIMEOUT_S = 60

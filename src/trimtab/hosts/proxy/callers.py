@@ -4,14 +4,14 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 
 from trimtab.context.prices import CachePrices
-from trimtab.engine.exchange import Caller
-from trimtab.engine.models import listed_model
-from trimtab.engine.tools import RESTORE_TOOL
 from trimtab.formats.wire import MESSAGES
 from trimtab.formats.wire.content import Object, objects, string
 from trimtab.formats.wire.dialect import Dialect, output_limit, tool_name
 from trimtab.formats.wire.messages import wants_long_cache
 from trimtab.hosts.proxy.upstream import THREAD_HEADER
+from trimtab.models.resolve import listed_model
+from trimtab.sessions.turn import Caller
+from trimtab.tools.definitions import RESTORE_TOOL
 
 # Codex gives a subagent its parent's `session-id`, so `thread-id` comes first.
 THREAD_HEADERS = (THREAD_HEADER, "x-claude-code-session-id", "thread-id", "x-session-id", "session-id")

@@ -11,8 +11,6 @@ from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from trimtab.engine.conversations import Conversations
-from trimtab.engine.exchange import Caller, Exchange
 from trimtab.formats.wire import CHAT, DIALECTS, MESSAGES
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.dialect import Dialect
@@ -23,6 +21,8 @@ from trimtab.hosts.proxy import bodies
 from trimtab.hosts.proxy.callers import caller_of
 from trimtab.hosts.proxy.tally import Tally
 from trimtab.hosts.proxy.upstream import THREAD_HEADER, Routes, Upstream, passed_on, with_readable_reply
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.turn import Caller, Turn
 
 # They carry a history, and so must carry its changes, but they are no step of the conversation.
 ASIDES = ("/count_tokens", "/input_tokens", "/compact")
@@ -104,28 +104,28 @@ class Proxy:
     async def _converse(
         self, request: web.Request, dialect: Dialect, outgoing: Outgoing, *, is_aside: bool
     ) -> web.StreamResponse:
-        exchange, body = self._open(request, dialect, outgoing, is_aside=is_aside)
+        turn, body = self._open(request, dialect, outgoing, is_aside=is_aside)
         answer = await self._send(outgoing, body)
-        if exchange is None or exchange.conversation is None:
+        if turn is None or turn.conversation is None:
             return await _relay(request, answer)
-        if answer.status in REFUSALS and exchange.withdraw(time.time()):
-            body = exchange.written()
+        if answer.status in REFUSALS and turn.withdraw(time.time()):
+            body = turn.written()
             async with answer:
                 refusal = error_text(_plain(await answer.read(), answer))
             answer = await self._send(outgoing, body)
             if answer.ok:
-                exchange.refused_pruning(refusal)
+                turn.refused_pruning(refusal)
         copy = bytearray()
         if 200 <= answer.status < 300:
-            exchange.accepted(time.time())
+            turn.accepted(time.time())
         try:
             return await _relay(request, answer, copy)
         finally:  # also when the client hangs up, as some do at the last event
-            self._close(exchange, dialect, answer, bytes(copy))
+            self._close(turn, dialect, answer, bytes(copy))
 
     def _open(
         self, request: web.Request, dialect: Dialect, outgoing: Outgoing, *, is_aside: bool
-    ) -> tuple[Exchange | None, Object | None]:
+    ) -> tuple[Turn | None, Object | None]:
         try:
             data = bodies.decompressed(outgoing.data, request.headers.get("Content-Encoding", ""))
         except TooLarge:
@@ -134,35 +134,35 @@ class Proxy:
             raise Declined(400, f"The request cannot be read: {error}.") from error
         if (body := bodies.decoded(data)) is None:
             return None, None  # it is the provider's place to refuse that
-        exchange = None
+        turn = None
         try:
             caller = caller_of(request.headers, dialect, body, self.caller)
-            exchange = Exchange(self._conversations, dialect, body, caller)
-            return exchange, exchange.preview(time.time()) if is_aside else exchange.prepare(time.time())
+            turn = Turn(self._conversations, dialect, body, caller)
+            return turn, turn.preview(time.time()) if is_aside else turn.prepare(time.time())
         except (TooDeep, TooLarge):
             raise
         except Exception as error:
             logger.exception("A request could not be prepared")
-            own = exchange and exchange.conversation
+            own = turn and turn.conversation
             if own:
                 own.report("proxy_failed", repr(error))
-            if any(held.desk.real_edits for held in ([own] if own else self._conversations.resident)):
+            if any(held.edit_state.real_edits for held in ([own] if own else self._conversations.resident)):
                 message = "This request failed, and was not sent as it came, since it may hold text that you removed."
                 raise Declined(500, message) from error
             return None, None
 
-    def _close(self, exchange: Exchange, dialect: Dialect, answer: aiohttp.ClientResponse, data: bytes) -> None:
-        assert exchange.conversation
+    def _close(self, turn: Turn, dialect: Dialect, answer: aiohttp.ClientResponse, data: bytes) -> None:
+        assert turn.conversation
         try:
             if answer.status in REFUSALS:
-                exchange.refused(error_text(_plain(data, answer)))
-            elif exchange.request is not None:
-                exchange.finish(time.time(), read_reply(dialect, _plain(data, answer)) if data else Reply())
-                self.tally.count(exchange.conversation, exchange.request)
+                turn.refused(error_text(_plain(data, answer)))
+            elif turn.request is not None:
+                turn.finish(time.time(), read_reply(dialect, _plain(data, answer)) if data else Reply())
+                self.tally.count(turn.conversation, turn.request)
         except Exception as error:  # the client has its reply
             logger.exception("A reply could not be logged")
-            exchange.conversation.report("proxy_failed", repr(error))
-        warning = exchange.conversation.problems.get("store_unavailable")
+            turn.conversation.report("proxy_failed", repr(error))
+        warning = turn.conversation.problems.get("store_unavailable")
         if warning and warning != self._warning:
             self._warn(f"{warning} Nothing more is pruned until it works again.")
         self._warning = warning

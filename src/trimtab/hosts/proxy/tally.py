@@ -2,10 +2,10 @@
 
 from dataclasses import replace
 
-from trimtab.engine.conversation import OUTGROWS, Conversation
-from trimtab.engine.conversations import Conversations
-from trimtab.engine.status import savings_report
-from trimtab.pruning.savings import Savings
+from trimtab.pruning.accounting.savings import Savings
+from trimtab.sessions.conversation import OUTGROWS, Conversation
+from trimtab.sessions.conversations import Conversations
+from trimtab.tools.status import savings_report
 
 NOTHING_SAVED = Savings((), 0, 0, 0, None, 0, 0, missed=False)
 

@@ -6,18 +6,18 @@ import time
 from collections.abc import Sequence
 
 from trimtab.context.change import Change, Reason
-from trimtab.context.check import Abilities
+from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Request
 from trimtab.context.message import Block, Call, Message, Reasoning, Role, Source, Text, block_tokens, short_id
 from trimtab.context.usage import Usage
-from trimtab.editing.desk import Stage
-from trimtab.engine.catalog import Listing
-from trimtab.engine.session import HostFacts, Session
-from trimtab.engine.store import SessionKey, Store
-from trimtab.engine.stored_session import StoredSession
+from trimtab.editing.state import Stage
 from trimtab.hosts.sample.story import PROMPT, Step, Story, Turn
-from trimtab.pruning.cache import PromptCache
+from trimtab.pruning.accounting.cache import PromptCache
+from trimtab.sessions.catalog import Catalog, Listing
+from trimtab.sessions.session import HostFacts, Session
+from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
+from trimtab.store.sessions import SessionKey, Store
 
 SESSION_ID, MODEL, AGENT = "sample", "claude-sonnet-4-5", "sample"
 WINDOW_TOKENS, TOOLS_TOKENS = 128_000, 2_900
@@ -25,12 +25,12 @@ STEP_S = 14
 REACTION_S = 2.0  # long enough to see that an edit is pending
 
 
-class SampleAgent:
+class SampleAgent(Catalog):
     """It is also the catalog of its one session. Nothing is written to disk."""
 
     def __init__(self, settings: Settings) -> None:
-        abilities = Abilities(restore_tool="context_restore")
-        self._session = StoredSession(SessionKey("sample", SESSION_ID), abilities, settings, Store(None))
+        capabilities = HostCapabilities(restore_tool="context_restore")
+        self._session = StoredSession(SessionKey("sample", SESSION_ID), capabilities, settings, Store(None))
         self._session.facts = HostFacts(agent=AGENT, model=MODEL, window_tokens=WINDOW_TOKENS)
         self._story, self._cache, self._followed = Story(), PromptCache(), 0
         self._timer: asyncio.TimerHandle | None = None
@@ -57,14 +57,14 @@ class SampleAgent:
 
     def _react(self) -> None:
         """The agent takes one more step whenever something waits for one."""
-        desk, log = self._session.desk, self._session.log
-        waits = desk.prune_requested or any(edit.stage(log) is Stage.QUEUED for edit in desk.real_edits)
+        edit_state, log = self._session.edit_state, self._session.log
+        waits = edit_state.prune_requested or any(edit.stage(log) is Stage.QUEUED for edit in edit_state.real_edits)
         if waits and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(REACTION_S, self._encore)
 
     def _encore(self) -> None:
         self._now = time.time()
-        override = self._session.desk.prompt_override or PROMPT
+        override = self._session.edit_state.prompt_override or PROMPT
         if override != self._session.log.prompts[-1].text:
             self._replace_prompt(override)
         self._play(self._story.encore())

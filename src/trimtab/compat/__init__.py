@@ -1,0 +1,1 @@
+"""Interfaces of other tools that trimtab also offers."""

@@ -1,0 +1,1 @@
+"""The tools and the heartbeat file of the plugin dsh-jev-prune."""

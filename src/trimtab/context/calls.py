@@ -1,0 +1,154 @@
+"""What a tool call does, as far as its name and arguments tell."""
+
+import functools
+import json
+import re
+import shlex
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+from trimtab.context import shell
+from trimtab.context.message import Call
+
+
+class Kind(StrEnum):
+    VIEW = "view"  # prints a file
+    SEARCH = "search"
+    LIST = "list"
+    DIFF = "diff"
+    WEB = "web"
+    EDIT = "edit"
+    RUN = "run"  # any other command
+    REPORT = "report"  # a subagent's answer
+    INSTRUCTIONS = "instructions"  # rules, tool definitions, or a person's answer
+    RESTORE = "restore"
+    OTHER = "other"
+
+
+@dataclass(frozen=True)
+class Action:
+    kind: Kind
+    reads_only: bool | None  # None for a tool that trimtab does not know
+    viewed: tuple[str, ...] = ()  # paths
+    written: tuple[str, ...] = ()
+
+
+_TOOLS_BY_KIND = {
+    Kind.VIEW: "read view cat readfile readmanyfiles viewfile getcontent readimage viewimage",
+    Kind.SEARCH: "grep search searchfiles grepsearch selectstring",
+    Kind.LIST: "glob list ls find tree stat listdir listdirectory listfiles getchilditem getitem testpath "
+    "measureobject resolvepath",
+    Kind.WEB: "fetch webfetch websearch",
+    Kind.EDIT: "edit write multiedit applypatch notebookedit editfile writefile createfile strreplace replace "
+    "strreplaceeditor strreplacebasededittool",
+    Kind.RUN: "bash shell execcommand shellcommand runshellcommand runcommand executebash localshell terminal "
+    "exec writestdin wait bashoutput joboutput powershell pwsh",
+    Kind.REPORT: "agent task subagent subagentfork taskoutput waitagent closeagent",
+    Kind.INSTRUCTIONS: "skill loadskill activateskill toolsearch askuserquestion askuser question requestuserinput "
+    "exitplanmode",
+}
+_KINDS = {name: kind for kind, names in _TOOLS_BY_KIND.items() for name in names.split()}
+_READING_KINDS = frozenset({Kind.VIEW, Kind.SEARCH, Kind.LIST, Kind.WEB})
+_PROGRAMS_BY_KIND = {
+    Kind.VIEW: shell.VIEWERS,
+    Kind.DIFF: {"diff", "git diff", "git show"},
+    Kind.SEARCH: {"rg", "grep", "egrep", "git grep"},
+    Kind.LIST: {"ls", "find", "fd", "tree", "wc", "git status", "git log", "git ls-files", "git branch"},
+}
+_QUIET_PROGRAMS = frozenset({"cd", "echo", "printf", "pwd", "true"})
+_NOT_BASH = frozenset({"powershell", "pwsh", "writestdin"})
+_PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "target_file", "file", "filename")
+_PATCHED = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\\"]+)")
+_SCRIPTED_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\\n]|\\["\\nt])*+")""")
+_INSTRUCTIONS = re.compile(
+    r"\b(?:AGENTS?|CLAUDE|GEMINI|QWEN|SKILL|CONVENTIONS|copilot-instructions)(?:\.\w+)?\.md\b"
+    r"|\.(?:cursor|windsurf|cline)rules\b|\b(?:skills|rules)(?:[/\\]++[\w.-]++){1,3}(?:(?<=\.md)|(?<=\.mdc))",
+    re.IGNORECASE,
+)
+
+
+def tool_key(name: str) -> str:
+    """Tool names compare in lower case, without `_` or `-`."""
+    return name.lower().replace("_", "").replace("-", "")
+
+
+@functools.lru_cache(maxsize=16)
+def tool_keys(names: tuple[str, ...]) -> frozenset[str]:
+    return frozenset(map(tool_key, names))
+
+
+def arguments_of(call: Call) -> dict[str, object]:
+    """Free text counts as one argument named `input`."""
+    try:
+        arguments = json.loads(call.arguments)
+    except (ValueError, RecursionError):
+        arguments = None
+    return arguments if isinstance(arguments, dict) else {"input": call.arguments}
+
+
+def argument_text(call: Call) -> str:
+    """The strings among the arguments, without JSON's escapes."""
+    return "\n".join(_strings(arguments_of(call)))
+
+
+def is_restore(call: Call) -> bool:
+    """Hosts put their own prefix before the tool's name, and Codex calls it from a script."""
+    name = tool_key(call.name)
+    return name.endswith(("contextrestore", "jevrestore")) or (name == "exec" and "context_restore" in call.arguments)
+
+
+def classify(call: Call) -> Action:
+    name, arguments = tool_key(call.name), arguments_of(call)
+    kind = _KINDS.get(name, Kind.OTHER)
+    paths = tuple(path for key in _PATH_KEYS if isinstance(path := arguments.get(key), str))
+    if is_restore(call):
+        return Action(Kind.RESTORE, reads_only=False)
+    if kind is Kind.EDIT and arguments.get("command") == "view":
+        kind = Kind.VIEW
+    if kind is Kind.EDIT:
+        return Action(kind, reads_only=False, written=paths + tuple(_PATCHED.findall(argument_text(call))))
+    if kind is Kind.RUN:
+        action = _run(name, arguments, argument_text(call))
+    elif kind is Kind.OTHER:
+        action = Action(kind, reads_only=None)
+    else:
+        action = Action(kind, kind in _READING_KINDS, viewed=paths if kind is Kind.VIEW else ())
+    # A search, a listing or a diff that names such a file is work on it, not a reading of the rules.
+    may_print = action.kind in (Kind.RUN, Kind.OTHER, Kind.VIEW) and (action.viewed or not action.written)
+    if may_print and _INSTRUCTIONS.search(call.arguments):
+        return Action(Kind.INSTRUCTIONS, action.reads_only, action.viewed, action.written)
+    return action
+
+
+def _run(name: str, arguments: dict[str, object], text: str) -> Action:
+    line = arguments.get("command", arguments.get("cmd"))
+    if isinstance(line, list):
+        line = shlex.join(map(str, line))
+    # Codex's `exec` takes JavaScript. The commands in it say what the output is, but a script can do anything.
+    is_bash = isinstance(line, str) and name not in _NOT_BASH
+    lines = [line] if isinstance(line, str) else [json.loads(s, strict=False) for s in _SCRIPTED_COMMAND.findall(text)]
+    commands = [shell.parse(line) for line in lines]
+    return Action(
+        _kind_of(program for command in commands for program in command.programs),
+        reads_only=is_bash and commands[0].reads_only,
+        viewed=tuple(path for command in commands for path in command.viewed),
+        written=(*(path for command in commands for path in command.written), *_PATCHED.findall(text)),
+    )
+
+
+def _kind_of(programs: Iterable[str]) -> Kind:
+    loud = set(programs) - _QUIET_PROGRAMS
+    if not loud or loud.difference(*_PROGRAMS_BY_KIND.values()):
+        return Kind.RUN
+    return next(kind for kind, known in _PROGRAMS_BY_KIND.items() if not loud.isdisjoint(known))
+
+
+def _strings(value: object) -> Iterator[str]:
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, str):
+            yield item
+        elif isinstance(item, dict | Sequence):
+            pending += reversed(item.values() if isinstance(item, dict) else item)

@@ -1,0 +1,115 @@
+"""All that a person has set up for one session. The store keeps it as one value."""
+
+from collections.abc import Iterable
+from enum import StrEnum
+
+from msgspec import Struct, structs
+
+from trimtab.context.log import Log
+
+
+class Kind(StrEnum):
+    REPLACE = "replace"
+    PROMPT = "prompt"
+    DELETE = "delete"
+    ROLLBACK = "rollback"
+    BRING_BACK = "bring_back"
+    UNDO = "undo"
+    RESTORE = "restore"
+
+
+class Stage(StrEnum):
+    PREVIEWED = "previewed"
+    QUEUED = "queued"
+    SENT = "sent"
+    APPLIED = "applied"
+
+
+class Swap(Struct, frozen=True):
+    """What one change of an edit did, so that it can be reversed however the host logged it."""
+
+    before: tuple[str, ...]  # message ids
+    after: tuple[str, ...]  # origins
+
+
+class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """An intent. It becomes changes only when it is due, because the surface may move until then."""
+
+    id: str  # also the batch of its changes
+    kind: Kind
+    time: float  # when it was made or, if that was later, queued
+    target: str = ""  # an origin; for a restore, the snapshot
+    last: str = ""  # for a rollback, the origin of the last message that the person saw
+    content: str = ""
+    seen: str = ""  # a digest of the result that `content` replaces
+    reverts: tuple[str, ...] = ()  # edit ids
+    queued: bool = False
+    swaps: tuple[Swap, ...] | None = None  # set when it is handed to the host
+    final: bool = False  # a reset took it out of the undo history
+
+    def stage(self, log: Log) -> Stage:
+        """Only the log says what is applied, so a crash on either side cannot make the two disagree."""
+        if not self.queued:
+            return Stage.PREVIEWED
+        if self.kind is Kind.PROMPT:
+            return Stage.APPLIED if any(prompt.text == self.content for prompt in log.prompts) else Stage.QUEUED
+        if self.swaps is None:
+            return Stage.QUEUED
+        return Stage.APPLIED if self.id in log.batches or not self.swaps else Stage.SENT
+
+
+class Snapshot(Struct, frozen=True, kw_only=True):
+    """The edits at one moment. Restoring it reverses later ones, and leaves later messages alone."""
+
+    id: str
+    label: str
+    time: float
+    segment_count: int
+    edit_ids: frozenset[str]
+    waiting: tuple[Edit, ...]  # not applied yet, so an undo would drop them without a trace
+    marks: dict[str, str]
+
+
+class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    realtime: bool | None = None  # None follows the setting `apply_for_real`
+    edits: tuple[Edit, ...] = ()
+    snapshots: tuple[Snapshot, ...] = ()
+    pins: frozenset[str] = frozenset()  # origins
+    marks: dict[str, str] = {}  # manual effectiveness, by origin
+    paused: bool = False
+    prune_requested: bool = False
+    apply_error: str | None = None  # the code of the last edit that failed at its step
+
+    @property
+    def real_edits(self) -> list[Edit]:
+        """The edits in force for the model. A preview neither counts nor cancels one."""
+        return in_force([edit for edit in self.edits if edit.queued])
+
+    @property
+    def prompt_override(self) -> str | None:
+        return next((edit.content for edit in reversed(self.real_edits) if edit.kind is Kind.PROMPT), None)
+
+    @property
+    def spared(self) -> frozenset[str]:
+        """What pruning leaves alone: pins, and a person's own wording."""
+        return self.pins | {edit.target for edit in self.real_edits if edit.kind is Kind.REPLACE}
+
+    def with_edit(self, edit: Edit) -> "EditState":
+        """Add the edit, or put it in place of its earlier state."""
+        if all(other.id != edit.id for other in self.edits):
+            return structs.replace(self, edits=(*self.edits, edit))
+        return structs.replace(self, edits=tuple(edit if other.id == edit.id else other for other in self.edits))
+
+    def without_edit(self, edit_id: str) -> "EditState":
+        return structs.replace(self, edits=tuple(edit for edit in self.edits if edit.id != edit_id))
+
+
+def in_force(edits: Iterable[Edit]) -> list[Edit]:
+    """Those that no later undo or restore, itself in force, has reverted."""
+    reverted: set[str] = set()
+    standing = []
+    for edit in reversed(list(edits)):
+        if edit.id not in reverted:
+            standing.append(edit)
+            reverted.update(edit.reverts)
+    return standing[::-1]

@@ -1,1 +1,0 @@
-"""One session's step, and the store behind it."""

@@ -1,0 +1,1 @@
+"""trimtab as a library, for people who write their own agent loop."""

@@ -1,0 +1,1 @@
+"""Remote services that score tool results. The local judge is in `pruning`."""

@@ -1,0 +1,1 @@
+"""What is known about each model: its window, its prices and its prompt cache."""

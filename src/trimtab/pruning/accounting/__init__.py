@@ -1,0 +1,1 @@
+"""What a prompt's size is, what the provider's cache holds, and what pruning has saved."""

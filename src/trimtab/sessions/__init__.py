@@ -1,0 +1,1 @@
+"""A session's state, and the step that prepares each request."""

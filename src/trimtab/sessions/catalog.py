@@ -1,0 +1,38 @@
+"""How the page finds a host's sessions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Protocol, TypeVar
+
+from trimtab.sessions.session import Session
+
+Result = TypeVar("Result")
+
+
+@dataclass(frozen=True)
+class Listing:
+    """One line of the session list. None means unknown."""
+
+    id: str
+    agent: str
+    first_prompt: str = ""
+    project: str | None = None
+    model: str | None = None
+    time: float | None = None  # of the last activity, in Unix seconds
+    size_bytes: int | None = None
+    cost_usd: float | None = None
+    parent_id: str | None = None
+
+
+class Catalog(Protocol):
+    """It gives the same `Session` for an id for as long as that has watchers."""
+
+    async def call(self, work: Callable[[], Result]) -> Result:
+        """Run work that uses this catalog or its sessions. A catalog that threads share takes its lock for that."""
+        return work()
+
+    def listings(self) -> Sequence[Listing]:
+        """Newest first."""
+
+    def session(self, session_id: str) -> Session | None:
+        """None for an unknown id. Raises `TrimtabError` for a session that cannot be read."""

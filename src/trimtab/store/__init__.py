@@ -1,0 +1,1 @@
+"""The database, and every SQL statement that trimtab runs."""

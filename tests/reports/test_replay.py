@@ -1,0 +1,77 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from msgspec import structs
+
+from tests.support.build import listing, person, session_of, step
+from trimtab.context.change import Change, Reason
+from trimtab.context.log import Log, Request
+from trimtab.context.usage import Usage
+from trimtab.reports.replay import replay
+
+MODEL = "claude-sonnet-4-5"
+
+
+def history(steps=14, model=MODEL, measured=True):
+    """Each request hits the whole of the one before."""
+    log, cached = Log([person("Fix the cart.")]), 0
+    for n in range(steps):
+        usage = Usage(cache_read=cached, cache_write=log.surface.tokens - cached, output=9) if measured else None
+        cached = log.surface.tokens
+        for entry in (Request(time=10.0 * n, model=model, usage=usage), *step(listing(f"f{n}", 120))[1:]):
+            log.append(entry)
+    return log
+
+
+def test_pruning_shrinks_later_requests_and_pays_for_its_rewrite():
+    session = session_of(*history().entries, soft_limit=9000)
+    before = list(session.log.entries)
+
+    outcome = replay(session)
+
+    first = outcome.rewrites[0]
+    at = outcome.steps[first.request]
+    assert all(step.pruned == step.plain for step in outcome.steps[: first.request])
+    assert at.plain.tokens - at.pruned.tokens == first.freed_tokens > 0
+    assert at.pruned.usd > at.plain.usd - first.freed_tokens * 0.3 / 1e6  # the lost cache is charged
+    assert first.cuts[0].tool == "read"
+    assert outcome.plain.tokens == session.log.usage.prompt > outcome.pruned.tokens
+    assert outcome.plain.usd == pytest.approx(session.model.cost_usd(session.log.usage))
+    assert session.log.entries == before
+
+
+def test_without_usage_the_plain_bill_is_estimated_from_the_cache_model():
+    measured, estimated = (replay(session_of(*history(4, measured=flag).entries)) for flag in (True, False))
+
+    assert (measured.is_estimated, estimated.is_estimated) == (False, True)
+    assert estimated.plain.input_cost == measured.plain.input_cost
+
+
+def test_an_unknown_model_gets_no_price():
+    outcome = replay(session_of(*history(model="house-model").entries, soft_limit=9000))
+
+    assert outcome.pruned.tokens < outcome.plain.tokens
+    assert outcome.plain.usd is outcome.pruned.usd is None
+
+
+def test_it_prunes_by_the_local_judge_whatever_the_settings_say():
+    session = session_of(*history().entries, soft_limit=9000)
+    expected = replay(session)
+
+    session.settings = structs.replace(session.settings, enabled=False, dry_run=True, judge="jev")
+
+    assert replay(session) == expected
+
+
+@settings(max_examples=25)
+@given(start=st.integers(0, 28), size=st.integers(1, 29), reason=st.sampled_from([Reason.COMPACTION, Reason.HOST]))
+def test_the_hosts_change_applies_wherever_it_cuts_through_pruning(start, size, reason):
+    log = history()
+    span = tuple(message.id for message in log.surface.messages[start : start + size])
+    change = Change(batch="host", reason=reason, span=span, messages=(person("So far"),))
+    eager = {"soft_limit": 9000, "compact_preserve_recent": 1, "compact_quantile": 1.0}
+
+    outcome = replay(session_of(*log.entries, change, Request(time=150.0, model=MODEL), **eager))
+
+    assert len(outcome.steps) == 15
+    assert Reason.RECEIPT in {cut.kind for rewrite in outcome.rewrites for cut in rewrite.cuts}

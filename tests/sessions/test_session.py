@@ -1,0 +1,27 @@
+"""Whatever editing or pruning proposes, a host gets only what the check has passed."""
+
+from tests.support.build import person, prompt, session_of, step
+from trimtab.context.change import Change, Reason
+from trimtab.editing import operations as ops
+from trimtab.editing import planning
+from trimtab.pruning.plan import Plan
+from trimtab.pruning.pruner import Pruner
+
+
+def orphaning(session, batch, reason):
+    """Hides a result, and leaves its call."""
+    return (Change(batch=batch, reason=reason, span=(session.log.surface.messages[3].id,), messages=(person("x"),)),)
+
+
+def test_a_faulty_batch_of_pruning_is_refused_and_reported(monkeypatch):
+    session = session_of(prompt(), person("go"), *step("a"), *step("b"))
+    monkeypatch.setattr(Pruner, "plan", lambda *_: Plan(orphaning(session, "b", Reason.RECEIPT), "pays"))
+    assert (session.step(now=0), session.log.changes) == ((), [])
+    assert session.problems == {"pruning_refused": "unbalanced_edit"}
+
+
+def test_an_edit_is_checked_again_when_it_is_due(monkeypatch):
+    session = session_of(prompt(), person("go"), *step("a"), *step("b"), apply_for_real=True)
+    assert session.perform(ops.Delete("seg-3", session_id="s")).code == "deleted_queued"
+    monkeypatch.setattr(planning, "plan", lambda edit, *_: orphaning(session, edit.id, Reason.DELETE))
+    assert (session.due_edit(), session.edit_state.apply_error) == ((), "unbalanced_edit")

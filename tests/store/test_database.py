@@ -1,0 +1,115 @@
+import os
+import sqlite3
+from contextlib import closing
+
+import pytest
+
+from tests.support.build import person, prompt, session_of, step
+from trimtab.editing import operations as ops
+from trimtab.store import database
+from trimtab.store.database import StoreError
+from trimtab.store.sessions import SessionKey, Store, Superseded
+
+S = {"session_id": "s"}
+
+
+def used_store(path):
+    store = Store(path)
+    session = session_of(prompt(), person("go \ud83d"), *step("a"), *step("b"), store=store)
+    for operation in (ops.Replace("seg-3", "new \ud83d", **S), ops.Pin("seg-5", **S), ops.Rollback(3, **S)):
+        assert session.perform(operation).kind == "ok"
+    return store, session
+
+
+def sql(path, statement):
+    with closing(sqlite3.connect(path)) as connection:
+        connection.executescript(statement)
+
+
+def test_everything_survives_a_restart(home):
+    store, session = used_store(home / "store.db")
+    store.close()
+    again = session_of(store=Store(store.path))
+    assert (again.edit_state, again.version, again.log.entries) == (
+        session.edit_state,
+        session.version,
+        session.log.entries,
+    )
+    assert again.perform(ops.Undo(**S)).code == "undone"
+
+
+def test_the_files_are_private(home):
+    store, _ = used_store(home / "new" / "store.db")
+    paths = [store.path.parent, *store.path.parent.iterdir()]
+    assert len(paths) == 4
+    assert os.name == "nt" or [path.name for path in paths if path.stat().st_mode & 0o077] == []
+
+
+@pytest.mark.parametrize("start", [0, 1, 3])
+def test_entries_are_appended_only_at_the_end_of_the_stored_log(home, start):
+    store, key, stored = Store(home / "store.db"), SessionKey("proxy", "s"), [prompt(), person("first")]
+    store.append(key, 0, stored)
+    with pytest.raises(Superseded):
+        store.append(key, start, [person("late")])
+    assert store.entries(key) == stored
+
+
+def test_two_processes_never_lose_each_others_edits(home):
+    _, one = used_store(home / "store.db")
+    other = session_of(store=Store(home / "store.db"))
+    version = other.version
+    one.perform(ops.Pin("seg-1", **S))
+    assert other.perform(ops.Pin("seg-2", expected_version=version, **S)).code == "stale_version"
+    assert other.perform(ops.Pin("seg-2", **S)).code == "pinned"
+    one.refresh()
+    assert len(one.edit_state.pins) == 3
+
+
+@pytest.mark.parametrize(
+    ("spoil", "cause"),
+    [
+        (lambda path: sql(path, "PRAGMA user_version = 999"), "upgrade trimtab"),
+        (lambda path: sql(path, "PRAGMA application_id = 7"), "another program"),
+        (lambda path: path.write_bytes(b"not SQLite" + path.read_bytes()[10:]), "not a database"),
+        (lambda path: sql(path, "UPDATE sessions SET desk = '{'"), "damaged record"),
+    ],
+)
+def test_a_store_that_cannot_be_used_is_left_untouched(home, spoil, cause):
+    store, _ = used_store(home / "store.db")
+    store.close()
+    spoil(store.path)
+    before = store.path.read_bytes()
+    session = session_of(prompt(), person("go"), store=store) if cause != "damaged record" else session_of(store=store)
+    assert session.perform(ops.Pin("seg-1", **S)).code == "store_unavailable"
+    assert cause in session.problems["store_unavailable"]
+    assert session.step(now=0) == ()
+    store.close()
+    assert store.path.read_bytes() == before
+
+
+def test_a_migration_runs_once_and_a_failed_one_changes_nothing(home, monkeypatch):
+    store, session = used_store(home / "store.db")
+    store.close()
+    released, addition = database.migrations(), "ALTER TABLE sessions ADD COLUMN note TEXT;\n"
+    monkeypatch.setattr(database, "migrations", lambda: [*released, addition + "NONSENSE;\n"])
+    with pytest.raises(StoreError):
+        store.entries(SessionKey("test", "s"))
+    monkeypatch.setattr(database, "migrations", lambda: [*released, addition])
+    for _ in range(2):
+        assert store.entries(session.key) == session.log.entries
+        store.close()
+
+
+def test_a_store_that_stays_locked_is_waited_for_only_once(home):
+    def patience_ms():
+        with store.reading() as db:
+            return db.execute("PRAGMA busy_timeout").fetchone()[0]
+
+    store, session = used_store(home / "store.db")
+    with closing(sqlite3.connect(store.path)) as other:
+        other.execute("BEGIN IMMEDIATE")
+        session.extend(step("c"))
+        assert ("locked" in session.problems["store_unavailable"], patience_ms()) == (True, database.SHORT_PATIENCE_MS)
+    session.extend(step("d"))
+    assert (session.problems, patience_ms()) == ({}, store.patience_ms)
+    assert store.entries(session.key) == session.log.entries
