@@ -164,4 +164,10 @@ def _usage(figures: Json) -> Usage:
 
 
 def _growth(before: Usage, after: Usage) -> Usage:
-    return Usage(*(max(new - old, 0) for old, new in zip(structs.astuple(before), structs.astuple(after), strict=True)))
+    return Usage(
+        uncached=max(after.uncached - before.uncached, 0),
+        cache_read=max(after.cache_read - before.cache_read, 0),
+        cache_write=max(after.cache_write - before.cache_write, 0),
+        output=max(after.output - before.output, 0),
+        reasoning=max(after.reasoning - before.reasoning, 0),
+    )

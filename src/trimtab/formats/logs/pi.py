@@ -168,4 +168,11 @@ def _block(part: Json) -> Block:
 def _usage(figures: Json) -> Usage | None:
     if not isinstance(figures, dict):
         return None
-    return Usage(*(count(figures, key) for key in ("input", "cacheRead", "cacheWrite", "output", "reasoning")))
+    return Usage(
+        uncached=count(figures, "input"),
+        cache_read=count(figures, "cacheRead"),
+        cache_write=count(figures, "cacheWrite"),
+        output=count(figures, "output"),
+        reasoning=count(figures, "reasoning"),
+        cache_write_1h=count(figures, "cacheWrite1h"),
+    )
