@@ -10,6 +10,11 @@ from trimtab.context.surface import Surface
 from trimtab.context.usage import Usage
 
 
+class ToolDefinition(Struct, frozen=True, array_like=True, gc=False):
+    name: str
+    tokens: int  # an estimate
+
+
 class Request(Struct, frozen=True, kw_only=True, tag="request", omit_defaults=True):
     """The model was sent the surface as it stands at this entry."""
 
@@ -20,6 +25,10 @@ class Request(Struct, frozen=True, kw_only=True, tag="request", omit_defaults=Tr
     tools_tokens: int = 0  # estimated size of the tool definitions, where the host shows them
     turn: int | None = None
     step: int | None = None
+    id: str = ""  # Only a host that logs a `Measurement` for the request needs to give one.
+    cache_ttl_s: float | None = None  # The cache lifetime that the request itself asked for.
+    marks: tuple[str, ...] = ()  # The origins of the messages at whose end trimtab put a cache mark of its own.
+    tools: tuple[ToolDefinition, ...] = ()  # These are listed only when they differ from the previous request's.
 
 
 def total_by_model(requests: Iterable[Request]) -> dict[str | None, Usage]:
@@ -33,7 +42,7 @@ def total_by_model(requests: Iterable[Request]) -> dict[str | None, Usage]:
 class Measurement(Struct, frozen=True, tag="measurement"):
     """Usage that became known after its request was logged. It replaces any earlier figure."""
 
-    request: int  # index into `Log.requests`
+    request: int | str  # This is the request's id, or its index in `Log.requests`.
     usage: Usage
 
 
@@ -65,6 +74,7 @@ class Log:
         self.versions: dict[str, list[Message]] = {}  # by origin, oldest first
         self.prompts: list[Message] = []  # every version of the system prompt
         self.covers: dict[str, tuple[Message, ...]] = {}  # what a receipt or summary stands for, by its origin
+        self._request_indexes: dict[str, int] = {}
         self._seqs: dict[str, int] = {}
         self._by_seq: dict[int, Message] = {}
         self._wholes: dict[str, Message] = {}
@@ -77,13 +87,21 @@ class Log:
             self._register(entry)
             self.surface.append(entry)
         elif isinstance(entry, Request):
+            if entry.id:
+                self._request_indexes[entry.id] = len(self.requests)
             self.requests.append(Sent(entry, len(self.entries), self.surface.tokens))
         elif isinstance(entry, Change):
             self._apply(entry)
-        else:
-            sent = self.requests[entry.request]
-            self.requests[entry.request] = sent._replace(request=structs.replace(sent.request, usage=entry.usage))
+        elif (index := self.request_index(entry)) is not None:
+            sent = self.requests[index]
+            self.requests[index] = sent._replace(request=structs.replace(sent.request, usage=entry.usage))
         self.entries.append(entry)
+
+    def request_index(self, measurement: Measurement) -> int | None:
+        """Where in `requests` the measured request is. None means that this log does not have it."""
+        if isinstance(measurement.request, str):
+            return self._request_indexes.get(measurement.request)
+        return measurement.request if 0 <= measurement.request < len(self.requests) else None
 
     @property
     def usage(self) -> Usage:

@@ -16,6 +16,7 @@ Json = Any
 Object = dict[str, Any]
 
 MARK = "cache_control"
+BREAKPOINT = "prompt_cache_breakpoint"  # OpenAI's cache mark
 TEXT_TYPES = ("text", "input_text", "output_text")
 THINKING_TYPES = ("thinking", "redacted_thinking")
 IMAGE_TYPES = ("image", "image_url", "input_image")

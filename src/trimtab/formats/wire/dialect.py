@@ -1,16 +1,18 @@
 """What the three APIs have in common."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import structs
 
+from trimtab.context.log import ToolDefinition
 from trimtab.context.message import Message, Role, Source, Text, short_id
+from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
-from trimtab.formats.wire.content import Json, Object, dig, objects, string, text_of, with_text
-from trimtab.formats.wire.marks import mark_last, marks_in
+from trimtab.formats.wire.content import MARK, Json, Object, as_text, dig, objects, string, text_of, with_text, without
+from trimtab.formats.wire.marks import mark_last, marks_in, requested_ttl_s
 
 
 class Piece(NamedTuple):
@@ -57,6 +59,27 @@ class Dialect(ABC):
 
     def tools(self, body: Object) -> list[Object]:
         return objects(body.get("tools"))
+
+    def tool_definitions(self, body: Object) -> tuple[ToolDefinition, ...]:
+        return tuple(ToolDefinition(tool_name(tool), estimate_tokens(as_text(tool))) for tool in self.tools(body))
+
+    def without_tools(self, body: Object, names: Collection[str]) -> Object:
+        """The request without the definitions of these tools. A tool that `tool_choice` names stays."""
+        choice = as_text(body.get("tool_choice"))
+        hidden = {name for name in names if f'"{name}"' not in choice}
+        if not any(tool_name(tool) in hidden for tool in self.tools(body)):
+            return body
+        items = self.items(body)
+        size = self.head_size(items)
+        if any("tools" in item for item in items[:size]):
+            body = body | {self.history_key: [*(_without_tools(item, hidden) for item in items[:size]), *items[size:]]}
+        body = _without_tools(body, hidden)
+        # Providers refuse an empty list of tools, and options for tools that are not there.
+        return body if self.tools(body) else without(body, "tools", "tool_choice", "parallel_tool_calls")
+
+    def cache_ttl_s(self, body: Object) -> float | None:
+        """The lifetime that the request asks for the cache of its history. None means that it does not say."""
+        return requested_ttl_s(body, self.items(body))
 
     def server_history(self, body: Object) -> str | None:
         """The provider's name for the part of the history that it holds, if it holds any."""
@@ -159,7 +182,19 @@ def output_limit(body: Object) -> int | None:
 
 
 def tool_name(tool: Object) -> str:
-    return string(tool, "name") or string(tool, "function", "name")
+    """A tool that the provider runs has only a type."""
+    kind = string(tool, "type")
+    return string(tool, "name") or string(tool, "function", "name") or string(tool, kind, "name") or kind
+
+
+def _without_tools(holder: Object, names: Collection[str]) -> Object:
+    kept: list[Object] = []
+    for tool in objects(holder.get("tools")):
+        if tool_name(tool) not in names:
+            kept.append(tool)
+        elif kept and MARK in tool and not kept[-1].get("defer_loading"):
+            kept[-1] = {MARK: tool[MARK]} | kept[-1]
+    return holder | {"tools": kept} if "tools" in holder else holder
 
 
 def _marks(piece: Piece, items: Sequence[Json]) -> list[Json]:

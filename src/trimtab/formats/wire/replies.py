@@ -2,15 +2,16 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from trimtab.context.message import Message, Role
 from trimtab.context.usage import Usage
-from trimtab.formats.wire.content import Object, dig, string
+from trimtab.formats.wire.content import Object, as_text, dig, string
 from trimtab.formats.wire.dialect import Dialect
 
 MAX_ERROR_CHARS = 500
+ANNOUNCEMENTS = ("ping", "response.created", "response.queued", "response.in_progress")
 
 _LINE_END = re.compile(r"\r\n|\r|\n")
 
@@ -34,6 +35,29 @@ def error_text(data: bytes) -> str:
     text = data.decode(errors="replace")
     error = _object(text)
     return (string(error, "error", "message") or string(dig(error, "error")) or text)[:MAX_ERROR_CHARS]
+
+
+def stream_error(data: bytes) -> str:
+    """The error, as JSON text, in a reply whose status promised success. It is empty if there is none."""
+    for event in _objects_in(data):
+        error = event.get("error") or dig(event, "response", "error") or (event.get("type") == "error" and event)
+        if error:
+            return as_text(error)
+    return ""
+
+
+def has_begun(data: bytes) -> bool:
+    """Whether the start of a stream has a whole event beyond those that only announce a reply.
+
+    Until then the provider may still refuse the prompt, as Responses does with `response.failed`.
+    """
+    whole_events = data.replace(b"\r\n", b"\n").rpartition(b"\n\n")[0]
+    return any(event.get("type") not in ANNOUNCEMENTS for event in _objects_in(whole_events))
+
+
+def _objects_in(data: bytes) -> Iterable[Object]:
+    text = data.decode("utf-8-sig", errors="replace")
+    return [_object(text)] if text.lstrip().startswith("{") else _events(text)
 
 
 def _events(text: str) -> Iterator[Object]:

@@ -1,0 +1,85 @@
+"""Recognises a provider's refusal of a prompt that is too long. No API has a common code for it."""
+
+import re
+from typing import NamedTuple
+
+from trimtab.formats.wire.replies import stream_error
+
+MAX_SEARCHED_CHARS = 4000
+PAYLOAD_TOO_LARGE = 413
+STATUSES_OF_OTHER_FAULTS = (401, 403, 404, 429)
+
+_TOO_LONG = re.compile(
+    r"(prompt|input)( is)? too long"  # Anthropic, Bedrock, Z.ai, Ollama
+    r"|exceed\w*[ _][\w' ]{0,30}?context[ _](size|window|length|limit)"  # OpenAI, llama.cpp, vLLM
+    r"|context[ _]?(length|window|size)( has been)?[ _]?exceed"  # OpenAI's code, LiteLLM, MiniMax
+    r"|maximum (context|prompt|model|allowed input) length"  # vLLM, DeepSeek, OpenRouter, xAI, Mistral
+    r"|(longer|greater) than the (model'?s )?context length"  # Together, SGLang, LM Studio
+    r"|(input|prompt) tokens?( count)?\b.{0,30}\bexceed"  # Gemini, Copilot, OpenAI's limit on input
+    r"|exceeded model token limit|prompt exceeds max length"  # Kimi, Z.ai
+    r"|range of input length|reduce the length of the messages"  # Qwen, Groq
+    r"|request_too_large"
+)
+_RATE_LIMIT = re.compile(r"rate[ _]limit|per minute|throttl")  # Groq answers these with a 413
+
+
+def _patterns(*patterns: str) -> list[re.Pattern[str]]:
+    """In a pattern, `#` is the figure that is wanted."""
+    return [re.compile(pattern.replace("#", r"(?<!\d)(\d{1,3}(?:,\d{3}){1,2}|\d{1,9})(?!\d)")) for pattern in patterns]
+
+
+_LIMIT = _patterns(
+    r"> # maximum",
+    r"context limit: \d+ \+ \d+ > #",
+    r'n_ctx\\?"?: ?#',
+    r"(?:context|prompt|model|input) (?:length|size|window)(?: is only | is | of only | of | \()#",
+    r"tokens allowed \(?#",
+    r"limit(?: of|:) #",
+    r"with # maximum context length",
+    r"should be \[1, #\]",
+)
+_PROMPT = _patterns(
+    r"too long: # tokens",
+    r"context limit: # \+",
+    r'n_prompt_tokens\\?"?: ?#',
+    r"# (?:tokens )?(?:in the messages|in your prompt|input tokens|from the input messages)",
+    r"(?:resulted in|contains|prompt has|token count of) #",
+    r"(?:request|input|token count|input length|prompt) \((?:length )?#",
+    r"input length #",
+)
+_PROMPT_AND_OUTPUT = _patterns(r"requested(?: about|:)? #")
+_OUTPUT = _patterns(
+    r"context limit: \d+ \+ #",
+    r"# (?:tokens )?(?:in the completion|for the completion|in the output|output tokens)",
+    r"is too large: #",
+)
+
+
+class Overflow(NamedTuple):
+    """A refusal for length. None stands for a figure that the provider did not state."""
+
+    window_tokens: int | None = None  # What a prompt may use, less any output that the provider counted against it.
+    prompt_tokens: int | None = None
+
+
+def overflow_in(status: int, data: bytes) -> Overflow | None:
+    """`data` is an error's body. With a status below 400, it is the start of a reply, which may hold an error too."""
+    if status in STATUSES_OF_OTHER_FAULTS:
+        return None
+    text = (stream_error(data) if status < 400 else data.decode(errors="replace"))[:MAX_SEARCHED_CHARS]
+    text = text.lower().replace("\\u003e", ">")  # Gateways written in Go escape this sign.
+    if _RATE_LIMIT.search(text):
+        return None
+    if not _TOO_LONG.search(text):
+        return Overflow() if status == PAYLOAD_TOO_LARGE else None
+    output = _figure(_OUTPUT, text)
+    window = _figure(_LIMIT, text) - output
+    prompt = _figure(_PROMPT, text) or _figure(_PROMPT_AND_OUTPUT, text) - output
+    return Overflow(window if window > 0 else None, prompt if prompt > 0 else None)
+
+
+def _figure(patterns: list[re.Pattern[str]], text: str) -> int:
+    for pattern in patterns:
+        if found := pattern.search(text):
+            return int(found[1].replace(",", ""))
+    return 0

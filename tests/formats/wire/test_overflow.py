@@ -1,0 +1,66 @@
+# ruff: noqa: E501
+import json
+
+import pytest
+
+from trimtab.formats.wire.overflow import Overflow, overflow_in
+from trimtab.formats.wire.replies import has_begun
+
+REFUSALS = [
+    ("prompt is too long: 213462 tokens > 200000 maximum", 200_000, 213_462),
+    ("input length and `max_tokens` exceed context limit: 190000 + 20000 > 200000, decrease", 180_000, 190_000),
+    ("Input is too long for requested model.", None, None),
+    ("Your input exceeds the context window of this model.", None, None),
+    ("Input tokens exceed the configured limit of 272,000 tokens. Your messages resulted in 280,100 tokens.", 272_000, 280_100),
+    ("This model's maximum context length is 8192 tokens. However, your messages resulted in 8545 tokens.", 8192, 8545),
+    ("This model's maximum context length is 4096 tokens. However, you requested 5000 tokens (4000 in the messages, 1000 in the completion).", 3096, 4000),
+    ("'max_tokens' is too large: 8000. This model's maximum context length is 32768 tokens and your request has 30000 input tokens", 24_768, 30_000),
+    ("This endpoint's maximum context length is 65536 tokens. However, you requested about 70000 tokens (60000 of text input, 2000 of tool input, 8000 in the output).", 57_536, 62_000),
+    ("The decoder prompt (length 5000) is longer than the maximum model length of 4096.", 4096, 5000),
+    ("request (69716 tokens) exceeds the available context size (65536 tokens), try increasing it", 65_536, 69_716),
+    ("Context size has been exceeded.", None, None),
+    ("The input token count (1196265) exceeds the maximum number of tokens allowed (1048575).", 1_048_575, 1_196_265),
+    ("This model's maximum prompt length is 131072 but the request contains 537812 tokens.", 131_072, 537_812),
+    ("The input (9000 tokens) is longer than the model's context length (8192 tokens).", 8192, 9000),
+    ("prompt token count of 130000 exceeds the limit of 128000", 128_000, 130_000),
+    ("Your request exceeded model token limit: 262144 (requested: 270000)", 262_144, 270_000),
+    ("Prompt contains 40000 tokens, too large for model with 32768 maximum context length", 32_768, 40_000),
+    ("Range of input length should be [1, 129024]", 129_024, None),
+    ("litellm.ContextWindowExceededError: see above", None, None),
+]  # fmt: skip
+
+
+def event(value):
+    return f"data: {json.dumps(value)}\n\n".encode()
+
+
+@pytest.mark.parametrize(("message", "window", "prompt"), REFUSALS)
+def test_a_refusal_for_length_gives_its_figures_as_an_error_and_in_a_stream(message, window, prompt):
+    error = {"error": {"message": message}}
+    assert overflow_in(400, json.dumps(error).encode()) == Overflow(window, prompt)
+    assert overflow_in(200, event(error)) == Overflow(window, prompt)
+
+
+def test_a_gateway_may_refuse_the_bytes_with_no_figure():
+    assert overflow_in(413, b"<html>413 Request Entity Too Large</html>") == Overflow()
+
+
+@pytest.mark.parametrize(
+    ("status", "data"),
+    [
+        (400, b'{"error": {"message": "max_tokens: 90000 > 64000, which is the maximum allowed"}}'),
+        (429, b'{"error": {"message": "Input tokens exceed your quota"}}'),
+        (413, b'{"error": {"message": "Request too large on tokens per minute (TPM): Limit 6000"}}'),
+        (200, event({"choices": [{"delta": {"content": "The prompt is too long."}}]})),
+    ],
+)
+def test_other_errors_and_the_models_own_words_are_no_overflow(status, data):
+    assert overflow_in(status, data) is None
+
+
+def test_responses_announces_a_reply_before_it_refuses_the_prompt():
+    opening = event({"type": "response.created", "response": {"error": None}})
+    failure = event({"type": "response.failed", "response": {"error": {"code": "context_length_exceeded"}}})
+    assert not has_begun(opening + failure[:-5])
+    assert has_begun(opening + failure)
+    assert overflow_in(200, opening + failure) == Overflow()
