@@ -9,6 +9,7 @@ from trimtab.context.change import Change, Refusal
 from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import balanced_span
+from trimtab.context.redaction import REDACTED, Redaction, Redactor
 from trimtab.editing import operations as ops
 from trimtab.editing.operations import Notice
 from trimtab.editing.planning import digest, plan
@@ -40,10 +41,13 @@ class Editor:
 
     def perform(self, operation: ops.AnyOperation) -> Outcome:
         try:
-            return self._dispatch(operation)
+            outcome = self._dispatch(operation)
         except Refusal as refusal:
             kind = "warn" if refusal.code in ("nothing_to_undo", "undo_unavailable", NOT_LIVE.code) else "error"
             return Outcome(self.edit_state, Notice(kind, refusal.code))  # type: ignore[arg-type]
+        if outcome.edit_state.redactions and isinstance(operation, ops.Replace | ops.TakeSnapshot):
+            return Outcome(outcome.edit_state.redacted(), outcome.notice, outcome.changes)  # The person typed new text.
+        return outcome
 
     def _dispatch(self, operation: ops.AnyOperation) -> Outcome:
         match operation:
@@ -78,6 +82,8 @@ class Editor:
                 return self._set("prune_queued", prune_requested=True)
             case ops.SetPaused():
                 return self._set("paused" if operation.paused else "resumed", paused=operation.paused)
+            case ops.Redact():
+                return self._redact(operation.text)
 
     def _replace(self, segment_id: str, content: str) -> Outcome:
         row = self._row(segment_id)
@@ -88,7 +94,7 @@ class Editor:
             # dsh-ctm's contract. A prompt that holds braces already must stay editable.
             if "{{" in content and "{{" not in target.text:
                 raise Refusal("invalid_template")
-            return self._add(self._edit(Kind.PROMPT, content=content), _ok("replaced_system"))
+            return self._add(self._edit(Kind.PROMPT, content=content, base=target.text), _ok("replaced_system"))
         if is_protected(target) or len(target.quotes) > 1:
             raise Refusal("protected_segment")
         if target.calls and self.for_real and not self.capabilities.keeps_roles:
@@ -201,6 +207,17 @@ class Editor:
         origins = {message.origin for change in changes for message in change.messages}
         self.edit_state = structs.replace(self.edit_state, pins=self.edit_state.pins | origins)
         return self._add(edit, _ok("bring_back_queued"), changes)
+
+    def _redact(self, text: str) -> Outcome:
+        redaction = Redaction.of(text)
+        if self.edit_state.redactor.text(text.strip()) == REDACTED:
+            return Outcome(self.edit_state, _ok("redacted_already"))
+        redactor = Redactor([redaction])
+        origins = {message.origin for message in self.log.messages.values() if redactor.message(message) is not message}
+        # An edit's digest of the result that it replaces would no longer match that result.
+        edits = tuple(structs.replace(e, seen="") if e.target in origins else e for e in self.edit_state.edits)
+        edit_state = structs.replace(self.edit_state, edits=edits).with_redactions([redaction])
+        return Outcome(edit_state, _ok("redacted", count=len(origins)))
 
     def _require_live(self) -> None:
         if not self.capabilities.writable:

@@ -89,6 +89,12 @@ class SetPaused(Operation, frozen=True, tag="setPaused"):
     paused: bool
 
 
+class Redact(Operation, frozen=True, tag="redact"):
+    """Replace a secret wherever it occurs, now and later. This is always for real, and cannot be undone."""
+
+    text: str
+
+
 AnyOperation = (
     GetState
     | Replace
@@ -104,6 +110,7 @@ AnyOperation = (
     | BringBack
     | PruneNow
     | SetPaused
+    | Redact
 )
 
 EFFECTIVENESS = ("effective", "redundant", "stale", "injected")

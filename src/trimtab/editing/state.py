@@ -6,6 +6,8 @@ from enum import StrEnum
 from msgspec import Struct, structs
 
 from trimtab.context.log import Log
+from trimtab.context.redaction import Redaction, Redactor
+from trimtab.editing.prompt import MergedPrompt, merge_prompt, shows_override
 
 
 class Kind(StrEnum):
@@ -42,17 +44,29 @@ class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     last: str = ""  # for a rollback, the origin of the last message that the person saw
     content: str = ""
     seen: str = ""  # a digest of the result that `content` replaces
+    base: str | None = None  # For a prompt, the text that the person saw. Without it, `content` replaces all.
     reverts: tuple[str, ...] = ()  # edit ids
     queued: bool = False
     swaps: tuple[Swap, ...] | None = None  # set when it is handed to the host
     final: bool = False  # a reset took it out of the undo history
+
+    def redacted(self, redactor: Redactor) -> "Edit":
+        return structs.replace(self, content=redactor.text(self.content), base=self.base and redactor.text(self.base))
+
+    def merged_into(self, prompt: str) -> MergedPrompt:
+        """This override of the system prompt, made to `prompt`."""
+        return MergedPrompt(self.content) if self.base is None else merge_prompt(self.base, self.content, prompt)
+
+    def shows_in(self, prompt: str) -> bool:
+        """Whether a system prompt carries this override."""
+        return prompt == self.content if self.base is None else shows_override(self.base, self.content, prompt)
 
     def stage(self, log: Log) -> Stage:
         """Only the log says what is applied, so a crash on either side cannot make the two disagree."""
         if not self.queued:
             return Stage.PREVIEWED
         if self.kind is Kind.PROMPT:
-            return Stage.APPLIED if any(prompt.text == self.content for prompt in log.prompts) else Stage.QUEUED
+            return Stage.APPLIED if any(self.shows_in(prompt.text) for prompt in log.prompts) else Stage.QUEUED
         if self.swaps is None:
             return Stage.QUEUED
         return Stage.APPLIED if self.id in log.batches or not self.swaps else Stage.SENT
@@ -79,6 +93,11 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     paused: bool = False
     prune_requested: bool = False
     apply_error: str | None = None  # the code of the last edit that failed at its step
+    redactions: tuple[Redaction, ...] = ()  # No undo, restore or reset removes one.
+
+    @property
+    def redactor(self) -> Redactor:
+        return Redactor(self.redactions)
 
     @property
     def real_edits(self) -> list[Edit]:
@@ -89,10 +108,36 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     def prompt_override(self) -> str | None:
         return next((edit.content for edit in reversed(self.real_edits) if edit.kind is Kind.PROMPT), None)
 
+    def prompt_for(self, host_prompt: str) -> MergedPrompt | None:
+        """What to send in place of the prompt that the host has just written. None if no override is in force."""
+        overrides = [edit for edit in self.real_edits if edit.kind is Kind.PROMPT]
+        return with_overrides(self.redactor.text(host_prompt), overrides) if overrides else None
+
+    def is_overridden(self, prompt: str) -> bool:
+        """Whether a prompt carries an override that is or once was real."""
+        return any(edit.kind is Kind.PROMPT and edit.queued and edit.shows_in(prompt) for edit in self.edits)
+
     @property
     def spared(self) -> frozenset[str]:
         """What pruning leaves alone: pins, and a person's own wording."""
         return self.pins | {edit.target for edit in self.real_edits if edit.kind is Kind.REPLACE}
+
+    def with_redactions(self, redactions: Iterable[Redaction]) -> "EditState":
+        """Add those that are new, and take their secrets out of every text that this state holds."""
+        added = tuple(redaction for redaction in redactions if redaction not in self.redactions)
+        return structs.replace(self, redactions=self.redactions + added).redacted() if added else self
+
+    def redacted(self) -> "EditState":
+        redactor = self.redactor
+        snapshots = tuple(
+            structs.replace(
+                snapshot,
+                label=redactor.text(snapshot.label),
+                waiting=tuple(edit.redacted(redactor) for edit in snapshot.waiting),
+            )
+            for snapshot in self.snapshots
+        )
+        return structs.replace(self, edits=tuple(edit.redacted(redactor) for edit in self.edits), snapshots=snapshots)
 
     def with_edit(self, edit: Edit) -> "EditState":
         """Add the edit, or put it in place of its earlier state."""
@@ -102,6 +147,14 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def without_edit(self, edit_id: str) -> "EditState":
         return structs.replace(self, edits=tuple(edit for edit in self.edits if edit.id != edit_id))
+
+
+def with_overrides(prompt: str, overrides: Iterable[Edit]) -> MergedPrompt:
+    withheld: tuple[str, ...] = ()
+    for override in overrides:
+        merged = override.merged_into(prompt)
+        prompt, withheld = merged.text, withheld + merged.withheld
+    return MergedPrompt(prompt, withheld)
 
 
 def in_force(edits: Iterable[Edit]) -> list[Edit]:

@@ -51,6 +51,11 @@ NOTICES = {
     "stale_version": "The session changed just now, so nothing was done. Look again, then repeat it.",
     "store_unavailable": "The store cannot be used, so nothing was changed.",
     "prompt_fixed": "This agent preset does not let its system prompt be replaced.",
+    "redacted": "The text is redacted, now and in whatever comes later. Segments that held it: {count}.",
+    "redacted_already": "That text is redacted already.",
+    "redaction_too_short": "A text of fewer than 8 characters cannot be redacted safely.",
+    "redaction_too_long": "A text of more than 20,000 characters cannot be redacted. Delete its segment instead.",
+    "redaction_of_marker": "That text overlaps the marker [redacted]. Redact the parts around the marker instead.",
     "unknown_op": "This trimtab does not know that operation.",
 }
 
@@ -78,6 +83,9 @@ PROBLEMS = {
     ),
     "history_outgrows": (
         "The agent's own history is outgrowing the window. Compact it under trimtab before you resume without trimtab."
+    ),
+    "prompt_changed": (
+        "The agent has changed lines of its system prompt that your override replaces. The model does not see these:"
     ),
     "proxy_failed": "trimtab failed on a request.",
     "replay_failed": "The simulated replay failed.",
