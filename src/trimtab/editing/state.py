@@ -72,6 +72,13 @@ class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return Stage.APPLIED if self.id in log.batches or not self.swaps else Stage.SENT
 
 
+class DroppedEdit(Struct, frozen=True):
+    """An edit that could not be made when its step came."""
+
+    edit: Edit
+    code: str  # The refusal's code.
+
+
 class Snapshot(Struct, frozen=True, kw_only=True):
     """The edits at one moment. Restoring it reverses later ones, and leaves later messages alone."""
 
@@ -93,6 +100,7 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     paused: bool = False
     prune_requested: bool = False
     apply_error: str | None = None  # the code of the last edit that failed at its step
+    dropped: tuple[DroppedEdit, ...] = ()
     redactions: tuple[Redaction, ...] = ()  # No undo, restore or reset removes one.
 
     @property
@@ -137,13 +145,20 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
             )
             for snapshot in self.snapshots
         )
-        return structs.replace(self, edits=tuple(edit.redacted(redactor) for edit in self.edits), snapshots=snapshots)
+        edits = tuple(edit.redacted(redactor) for edit in self.edits)
+        dropped = tuple(DroppedEdit(old.edit.redacted(redactor), old.code) for old in self.dropped)
+        return structs.replace(self, edits=edits, snapshots=snapshots, dropped=dropped)
 
     def with_edit(self, edit: Edit) -> "EditState":
         """Add the edit, or put it in place of its earlier state."""
         if all(other.id != edit.id for other in self.edits):
             return structs.replace(self, edits=(*self.edits, edit))
         return structs.replace(self, edits=tuple(edit if other.id == edit.id else other for other in self.edits))
+
+    def with_dropped(self, edit_id: str, code: str) -> "EditState":
+        """Give up an edit that failed at its step. It is remembered, so that the page can name it."""
+        failed = tuple(DroppedEdit(edit, code) for edit in self.edits if edit.id == edit_id)
+        return structs.replace(self.without_edit(edit_id), dropped=self.dropped + failed, apply_error=code)
 
     def without_edit(self, edit_id: str) -> "EditState":
         return structs.replace(self, edits=tuple(edit for edit in self.edits if edit.id != edit_id))

@@ -1,0 +1,32 @@
+"""What a person has removed but the log does not show as removed. The model's restore tools must not return it."""
+
+from trimtab.context.log import Log
+from trimtab.context.message import Message
+from trimtab.context.originals import behind
+from trimtab.context.pairing import balanced_span
+from trimtab.editing.state import Edit, EditState, Kind, Stage
+
+REMOVING = (Kind.REPLACE, Kind.DELETE, Kind.ROLLBACK)
+
+
+def withheld_origins(edit_state: EditState, log: Log) -> frozenset[str]:
+    """The messages under an edit that still waits, or that was dropped because the host compacted them first."""
+    waiting = [edit for edit in edit_state.real_edits if edit.stage(log) is not Stage.APPLIED]
+    overtaken = [dropped.edit for dropped in edit_state.dropped if dropped.code == "segment_gone"]
+    removals = [edit for edit in waiting + overtaken if edit.kind in REMOVING and edit.target in log.versions]
+    if not removals:
+        return frozenset()
+    history = [versions[0] for versions in log.versions.values()]
+    removed = [message for edit in removals for message in _removed_by(edit, history)]
+    return frozenset(original.origin for message in removed for original in (message, *behind(message, log)))
+
+
+def _removed_by(edit: Edit, history: list[Message]) -> list[Message]:
+    positions = {message.origin: position for position, message in enumerate(history)}
+    target = positions[edit.target]
+    if edit.kind is Kind.REPLACE:
+        return [history[target]]
+    step = balanced_span(history, target, target + 1)
+    if edit.kind is Kind.DELETE:
+        return history[step]
+    return history[step.stop : positions.get(edit.last, len(history)) + 1]
