@@ -11,14 +11,23 @@ class Reason(StrEnum):
     ROLLBACK = "rollback"
     UNDO = "undo"  # also restoring a snapshot
     BRING_BACK = "bring_back"
-    TRIM = "trim"
-    RECEIPT = "receipt"
+    TRIM = "trim"  # a result keeps only some of its lines
+    RECEIPT = "receipt"  # steps that only read become a list of what was read
+    SPENT_WRITE = "spent_write"  # a step with large arguments becomes a receipt of what it did
+    OLD_REASONING = "old_reasoning"  # a reply loses its reasoning, and nothing else
+    OLD_IMAGE = "old_image"  # a result's images give way to a marker, and its text may be trimmed too
+    OLD_REMINDER = "old_reminder"  # a reminder of the host's gives way to a marker, since a later one replaces it
+    REREAD = "reread"  # the host's note that a file is unchanged gets the text that pruning had cut from the first read
     COMPACTION = "compaction"  # the host shortened its history
     HOST = "host"  # any other change by the host: a rewind, a new system prompt
 
 
 MANUAL = frozenset({Reason.EDIT, Reason.DELETE, Reason.ROLLBACK, Reason.UNDO, Reason.BRING_BACK})
-PRUNING = frozenset({Reason.TRIM, Reason.RECEIPT})
+# These turn whole steps into one message from `Source.RECEIPT`.
+RECEIPTS = frozenset({Reason.RECEIPT, Reason.SPENT_WRITE})
+PRUNING = RECEIPTS | {Reason.TRIM, Reason.OLD_REASONING, Reason.OLD_IMAGE, Reason.OLD_REMINDER, Reason.REREAD}
+# After one of these, the messages in view stand for longer originals, which the model may ask to have back.
+SHORTENING = (PRUNING - {Reason.REREAD}) | {Reason.COMPACTION}
 
 
 class Change(Struct, frozen=True, kw_only=True, tag="change", omit_defaults=True):
@@ -29,6 +38,8 @@ class Change(Struct, frozen=True, kw_only=True, tag="change", omit_defaults=True
     span: tuple[str, ...]  # ids of neighbouring messages, in order; empty appends at the tail
     messages: tuple[Message, ...]
     time: float | None = None
+    # For a trim, the start and stop of each range of characters that stays of the original text.
+    kept: tuple[tuple[int, int], ...] | None = None
 
 
 class Refusal(Exception):

@@ -3,9 +3,9 @@
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
-from trimtab.context.change import PRUNING, Change, Reason, Refusal
+from trimtab.context.change import PRUNING, RECEIPTS, Change, Reason, Refusal
 from trimtab.context.log import Log
-from trimtab.context.message import Message, Role, Source
+from trimtab.context.message import Message, Reasoning, Role, Source
 from trimtab.context.pairing import pairs
 from trimtab.context.surface import Surface
 
@@ -17,7 +17,8 @@ class HostCapabilities:
     writable: bool = True  # otherwise edits stay previews, and nothing is pruned
     keeps_roles: bool = True  # otherwise a span can only become one user message, or a result get a new body
     restore_tool: str | None = None  # the name under which the model can ask for an original
-    binds_reasoning: bool = False  # a rewrite costs the reasoning that follows it
+    binds_reasoning: bool = False  # the provider refuses reasoning once anything before it has changed
+    can_drop_reasoning: bool = False  # the provider accepts earlier replies without their reasoning
 
 
 def check(
@@ -64,16 +65,27 @@ def _check_protected(change: Change, hidden: Sequence[Message], pins: Collection
         if successor is not None and successor.blocks == message.blocks and successor.role is message.role:
             continue
         # The system prompt is overridden, never changed in the log: hosts write it anew for each request.
-        if message.role is Role.SYSTEM:
+        if message.role is Role.SYSTEM and change.reason is not Reason.OLD_REMINDER:
             raise Refusal("cannot_delete_system")
         if message.source is Source.INJECTED and change.reason is Reason.EDIT:
             raise Refusal("protected_segment")
-        if change.reason in PRUNING:
-            prunable = (Source.TOOL,) if change.reason is Reason.TRIM else (Source.TOOL, Source.MODEL)
-            if message.origin in pins or message.source not in prunable:
-                raise Refusal("protected_segment")
-            if successor is not None and not set(successor.calls) <= set(message.calls):
-                raise Refusal("protected_segment")
+        if change.reason in PRUNING and not _may_prune(change.reason, message, successor, pins):
+            raise Refusal("protected_segment")
+
+
+def _may_prune(reason: Reason, message: Message, successor: Message | None, pins: Collection[str]) -> bool:
+    if reason is Reason.OLD_REASONING:
+        # A pin keeps a reply's words. It cannot keep reasoning that the provider would refuse after a rewrite.
+        others = tuple(block for block in message.blocks if type(block) is not Reasoning)
+        return successor is not None and successor.blocks == others
+    if message.origin in pins:
+        return False
+    if reason is Reason.OLD_REMINDER:
+        return message.source is Source.INJECTED and successor is not None
+    if reason in RECEIPTS and message.source is Source.MODEL:
+        # A call leaves whole or stays as it is, because models copy a placeholder into their next call.
+        return successor is None or set(successor.calls) <= set(message.calls)
+    return message.source is Source.TOOL
 
 
 def _check_pairing(before: Surface, after: Surface, log: Log | None) -> None:

@@ -27,6 +27,7 @@ class PruneInput:
     verdicts: Mapping[str, Verdict] = field(default_factory=dict)  # by origin, for the present goal
     incoming_tokens: int = 0  # will be in the request, but are not logged yet
     forced: bool = False  # a person asked for a batch now
+    refused_tokens: int | None = None  # the provider has just refused the prompt, which is at least this large
 
 
 @dataclass(frozen=True)

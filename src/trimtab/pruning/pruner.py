@@ -47,6 +47,11 @@ class Pruner:
         )
         return Plan(changes, reason, size.used_tokens, limit, round(freed_tokens(cuts) * size.scale))
 
+    def prepare(self, situation: PruneInput) -> None:
+        """Do ahead of time, while the model is answering, what makes the next `plan` cheap."""
+        self._ledger.follow()
+        self._holdings.follow()
+
     def assess(self, situation: PruneInput) -> Mapping[str, Assessment]:
         """By origin, for each result that is in view or behind a receipt. Each is worked out when it is looked up."""
         draft = self._draft(situation)

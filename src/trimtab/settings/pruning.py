@@ -78,6 +78,22 @@ class PruningSettings(Struct, frozen=True, kw_only=True):
     ] = 0.5
     receipt_arg_chars: Annotated[int, Meta(ge=0, description="A receipt shows this much of each argument.")] = 120
 
+    compact_writes: Annotated[
+        bool, Meta(description="Turn old steps with large arguments, such as a written file or a patch, into receipts.")
+    ] = False
+    drop_old_reasoning: Annotated[
+        bool, Meta(description="Leave out the reasoning of old steps, where the provider allows that.")
+    ] = True
+    keep_reasoning_steps: Annotated[
+        int, Meta(ge=1, description="This many newest steps keep their reasoning, unless the provider forbids it.")
+    ] = 10
+    drop_old_images: Annotated[
+        bool, Meta(description="Replace a tool's screenshot with a marker once later ones have replaced it.")
+    ] = True
+    drop_old_reminders: Annotated[
+        bool, Meta(description="Replace an agent's reminder, such as a to-do list, with a marker once it is outdated.")
+    ] = True
+
     def __post_init__(self) -> None:
         # msgspec cannot put a bound on an optional number.
         for name in ("head_chars", "tail_chars"):
