@@ -61,7 +61,7 @@ class Model:
     @property
     def is_window_confirmed(self) -> bool:
         """Whether the window rests on more than a table of models, which may be wrong."""
-        return self.window_source not in (LimitSource.TABLE, LimitSource.FAMILY)
+        return self.window_source not in (LimitSource.TABLE, LimitSource.FAMILY, LimitSource.ACCEPTED)
 
     def usd(self, input_tokens: float) -> float | None:
         """The price of so many uncached input tokens."""

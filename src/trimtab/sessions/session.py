@@ -3,7 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
@@ -20,6 +20,8 @@ from trimtab.editing.planning import prepare
 from trimtab.editing.state import EditState, Kind, Stage
 from trimtab.editing.view import View
 from trimtab.judges.jev.judge import RemoteJudge
+from trimtab.models.facts import ModelFacts
+from trimtab.models.observed import ObservedLimits, last_request
 from trimtab.models.resolve import resolve_model
 from trimtab.pruning.accounting.savings import Savings, SavingsTracker
 from trimtab.pruning.plan import Assessment, Plan, PruneInput
@@ -37,6 +39,8 @@ class HostFacts:
     parent_id: str | None = None
     model: str | None = None  # of the next request; otherwise the last one's is used
     window_tokens: int | None = None  # what a prompt may use
+    compacts_at_tokens: int | None = None  # the agent's settings make it compact at this size
+    learned: ModelFacts = field(default_factory=ModelFacts)  # what requests and replies have shown
     cache: CachePrices | None = None
     usage: Usage | None = None  # the host's own total
     prompt_tokens: int | None = None  # the host's own measure of the context now
@@ -62,7 +66,7 @@ class Session:
         self.judge = RemoteJudge(key, settings, store) if settings.judge == "jev" else None
         self._edit_state_version = 0
         self._earlier_entries = 0  # of logs that `reload` replaced, so that the version never falls
-        self._pruner = Pruner(self.log, settings)
+        self._pruner, self._observed = Pruner(self.log, settings), ObservedLimits(self.log)
         self._account: SavingsTracker | None = None
         self._view: tuple[tuple[object, ...], View] | None = None
 
@@ -91,9 +95,19 @@ class Session:
 
     def model_named(self, name: str | None) -> Model:
         """A session may change its model. None means the present one."""
-        used = (sent.request.model for sent in reversed(self.log.requests))
-        name = name or self.facts.model or next(filter(None, used), None)
-        return resolve_model(name, self.settings, self.facts.window_tokens, self.facts.cache)
+        facts, last = self.facts, last_request(self.log)
+        name = name or facts.model or (last.model if last else None)
+        compacts_at_tokens = facts.compacts_at_tokens or facts.learned.compacts_at_tokens
+        compacted_at_tokens = self._observed.compacted_at_tokens(name, only_mid_turn=bool(compacts_at_tokens))
+        known = structs.replace(
+            facts.learned,
+            window_tokens=facts.window_tokens or facts.learned.window_tokens,
+            compacts_at_tokens=compacts_at_tokens,
+            compacted_at_tokens=compacted_at_tokens or facts.learned.compacted_at_tokens,
+            accepted_tokens=self._observed.accepted_tokens(name),
+            cache_ttl_s=facts.learned.cache_ttl_s or (last.cache_ttl_s if last else None),
+        )
+        return resolve_model(name, self.settings, known, facts.cache)
 
     def usage_by_model(self) -> dict[str | None, Usage]:
         totals = total_by_model(sent.request for sent in self.log.requests)
@@ -175,6 +189,7 @@ class Session:
         """For a log file that was revised, and not only extended."""
         self._earlier_entries += len(self.log.entries) + 1
         self.log, self._pruner, self._account, self._view = log, Pruner(log, self.settings), None, None
+        self._observed = ObservedLimits(log)
         self.notify()
 
     def due_edit(self) -> tuple[Change, ...]:

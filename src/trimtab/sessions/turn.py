@@ -14,6 +14,7 @@ from trimtab.formats.wire.content import Json, Object, as_text, string
 from trimtab.formats.wire.dialect import Dialect, output_limit
 from trimtab.formats.wire.replies import Reply
 from trimtab.formats.wire.writer import Writer
+from trimtab.models.facts import ModelFacts
 from trimtab.sessions.conversation import Conversation
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.text_compaction import as_edited, is_retelling, retold
@@ -129,7 +130,16 @@ class Turn:
         """A request that failed is not logged: the model never saw it, and no cache holds it."""
         if self.conversation:
             self.request = len(self.conversation.log.requests)
-            self.conversation.hold([Request(time=now, model=self._model, tools_tokens=self._tools_tokens)])
+            self.conversation.hold(
+                [
+                    Request(
+                        time=now,
+                        cache_ttl_s=self._dialect.cache_ttl_s(self._body),
+                        model=self._model,
+                        tools_tokens=self._tools_tokens,
+                    )
+                ]
+            )
             self.conversation.resolve("edit_refused")
 
     def finish(self, now: float, reply: Reply) -> None:
@@ -195,6 +205,10 @@ class Turn:
     def _describe(self, conversation: Conversation) -> None:
         caller, facts, known = self._caller, conversation.facts, conversation.profile
         facts.model, facts.window_tokens, facts.cache = self._model, caller.window_tokens, caller.cache
+        facts.compacts_at_tokens = caller.compacts_at_tokens
+        facts.learned = ModelFacts(
+            output_tokens=output_limit(self._body) or 0, cache_ttl_s=self._dialect.cache_ttl_s(self._body)
+        )
         typed = (message.text for message in self.history.messages if message.source is Source.PERSON)
         parent_id = known.parent_id
         if caller.parent_thread and not conversation.log.entries:

@@ -44,7 +44,7 @@ def help_of(name: str) -> str:
 def shown_values(settings: Settings) -> dict[str, object]:
     """Plain JSON values, without the secrets."""
     values: dict[str, object] = {
-        name: str(value) if isinstance(value, Limit) else value
+        name: str(value) if isinstance(value, Limit) else msgspec.to_builtins(value)
         for name, value in msgspec.structs.asdict(settings).items()
     }
     return values | {name: "(set)" for name in SECRETS if values[name]}
@@ -112,6 +112,8 @@ def _convert(name: str, value: object, where: str) -> typing.Any:
     elif isinstance(value, str) and kind is bool:
         value = SWITCH_WORDS.get(value.lower(), value)
     try:
+        if isinstance(value, str) and typing.get_origin(kind) is dict:
+            value = msgspec.json.decode(value)
         return Limit.parse(value) if kind is Limit else msgspec.convert(value, annotation, strict=False)
     except ValueError as error:
         choices = typing.get_args(kind) if typing.get_origin(kind) is typing.Literal else ()

@@ -1,7 +1,9 @@
-from typing import Annotated, Literal
+from fnmatch import fnmatchcase
+from typing import Annotated, Literal, Self
 
-from msgspec import Meta
+from msgspec import Meta, field, structs
 
+from trimtab.settings.models import ModelSettings
 from trimtab.settings.pruning import PruningSettings
 
 
@@ -12,9 +14,7 @@ class Settings(PruningSettings, frozen=True, kw_only=True):
     ] = False
     token: Annotated[str, Meta(description="The page's access token outside DSH. Empty means a random one.")] = ""
 
-    window: Annotated[int | None, Meta(description="Tokens that a prompt may hold. Unset: from the host or model.")] = (
-        None
-    )
+    window: Annotated[int | None, Meta(description="Tokens that a prompt may hold. Unset: it is learned.")] = None
     input_price: Annotated[float | None, Meta(description="US dollars per million uncached input tokens.")] = None
     output_price: Annotated[float | None, Meta(description="US dollars per million output tokens.")] = None
     cache_hit: Annotated[float | None, Meta(description="Price of a cache hit, as a multiple of the input price.")] = (
@@ -25,6 +25,20 @@ class Settings(PruningSettings, frozen=True, kw_only=True):
     ] = None
     cache_ttl_s: Annotated[float | None, Meta(description="Seconds for which an unused cache lasts.")] = None
 
+    models: Annotated[
+        dict[str, ModelSettings],
+        Meta(description="Settings by a model's name or pattern: `model`, `window`, `soft_limit` and the prices."),
+    ] = field(default_factory=dict)
+    keep_days: Annotated[
+        float | None, Meta(description="Remove a stored session after this many days without use. Unset: never.")
+    ] = None
+    holdout: Annotated[
+        str,
+        Meta(
+            pattern=r"^(100|\d\d?(\.\d+)?) ?%$",
+            description="The share of conversations that is never pruned, for `report` to compare with the rest.",
+        ),
+    ] = "0%"
     judge: Annotated[
         Literal["local", "jev"], Meta(description="Who scores results. `jev` sends excerpts to a remote service.")
     ] = "local"
@@ -54,3 +68,28 @@ class Settings(PruningSettings, frozen=True, kw_only=True):
                 raise ValueError(f"`{name}` must be a number from 0 up")
         if self.window is not None and self.window <= 0:
             raise ValueError("`window` must be above 0")
+        if self.keep_days is not None and not self.keep_days > 0:
+            raise ValueError("`keep_days` must be above 0")
+
+    @property
+    def holdout_share(self) -> float:
+        return float(self.holdout.removesuffix("%")) / 100
+
+    def model_behind(self, name: str | None) -> str | None:
+        """The model that an alias stands for. Any other name stands for itself."""
+        return self._entry_for(name).model or name
+
+    def for_model(self, name: str | None) -> Self:
+        """These settings, with those that `models` gives for a name in their place."""
+        overrides = self._entry_for(name).overrides() if self.models else None
+        return structs.replace(self, **overrides) if overrides else self
+
+    def _entry_for(self, name: str | None) -> ModelSettings:
+        """The name itself wins over a pattern, and an earlier pattern over a later one."""
+        entries = {pattern.lower(): entry for pattern, entry in self.models.items()}
+        name = (name or "").lower()
+        matching = (entry for pattern, entry in entries.items() if fnmatchcase(name, pattern))
+        return entries.get(name) or next(matching, _NO_ENTRY)
+
+
+_NO_ENTRY = ModelSettings()

@@ -13,7 +13,7 @@ import msgspec
 from trimtab.context.originals import restore
 from trimtab.context.prices import CachePrices
 from trimtab.context.usage import Usage
-from trimtab.formats.wire import dialect_of
+from trimtab.formats.wire import dialect_of, read_usage
 from trimtab.formats.wire.replies import Reply
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.turn import Caller, Turn
@@ -52,18 +52,24 @@ class Trimmer:
         self._lock = threading.Lock()
 
     def trim(
-        self, messages: Sequence[Mapping[str, Any]], now: float | None = None, last_prompt_tokens: int | None = None
+        self,
+        messages: Sequence[Mapping[str, Any]],
+        now: float | None = None,
+        last_prompt_tokens: int | None = None,
+        last_usage: object = None,
     ) -> list[dict[str, Any]]:
         """Return what to send for the whole unpruned history, which stays untouched.
 
         It may have the shape of Chat Completions, Anthropic's Messages or Responses. `now` is in seconds.
-        `last_prompt_tokens` is the provider's count for what the last call returned, cached tokens included.
+        `last_usage` is the usage in the provider's reply to what the last call returned, as a dict or an SDK's object.
+        Where only the prompt's size is known, cached tokens included, give `last_prompt_tokens` instead.
         """
         items, now = _copied(messages), time.time() if now is None else now
         dialect = dialect_of(items)
+        usage = _usage(last_usage, last_prompt_tokens)
         with self._lock:
-            if self._last and last_prompt_tokens:
-                self._last.finish(now, Reply(usage=Usage(uncached=last_prompt_tokens)))
+            if self._last and usage:
+                self._last.finish(now, Reply(usage=usage))
             body = {"model": self._model, dialect.history_key: items}
             turn = Turn(self._conversations, dialect, body, self._caller)
             sent = turn.prepare(now) or body
@@ -86,6 +92,15 @@ class Trimmer:
                 if (text := restore(id, in_view(held), held.log)) is not None:
                     return text
         raise KeyError(id)
+
+
+def _usage(reported: object, prompt_tokens: int | None) -> Usage | None:
+    if reported is None:
+        return Usage(uncached=prompt_tokens) if prompt_tokens else None
+    usage = read_usage(reported)
+    if usage is None:
+        raise ValueError("last_usage must be a reply's `usage`, with `input_tokens` or `prompt_tokens`")
+    return usage
 
 
 def _copied(messages: Any) -> list[dict[str, Any]]:

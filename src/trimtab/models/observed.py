@@ -1,0 +1,71 @@
+"""What a session's log shows of its limits: the longest accepted prompt, and where the agent compacted."""
+
+from itertools import islice
+
+from trimtab.context.change import Reason
+from trimtab.context.log import Applied, Log, Request
+from trimtab.context.message import Message, Role, Source
+
+# A person may compact by hand at any size. Between turns, only a compaction above this size is taken for a limit.
+MIN_BETWEEN_TURNS_TOKENS = 100_000
+UNMEASURED_REQUESTS = 4  # The usage of the newest requests may still be to come, so they are read again.
+LAST_MESSAGES = 8
+
+
+class ObservedLimits:
+    """It follows a growing log, and keeps its findings by the model's name."""
+
+    def __init__(self, log: Log) -> None:
+        self._log = log
+        self._requests_read = self._changes_read = 0
+        self._accepted_tokens: dict[str | None, int] = {}
+        self._mid_turn_compactions: dict[str | None, int] = {}
+        self._large_compactions: dict[str | None, int] = {}
+
+    def accepted_tokens(self, model: str | None) -> int:
+        for sent in self._log.requests[self._requests_read :]:
+            if (request := sent.request).usage:
+                longest = self._accepted_tokens.get(request.model, 0)
+                self._accepted_tokens[request.model] = max(longest, request.usage.prompt)
+        self._requests_read = max(len(self._log.requests) - UNMEASURED_REQUESTS, 0)
+        return self._accepted_tokens.get(model, 0)
+
+    def compacted_at_tokens(self, model: str | None, *, only_mid_turn: bool) -> int | None:
+        """The size at the latest compaction. One in the middle of a turn was surely the agent's own decision."""
+        for applied in self._log.changes[self._changes_read :]:
+            if applied.change.reason is Reason.COMPACTION and _adds_summary(applied):
+                self._read_compaction(applied.position)
+        self._changes_read = len(self._log.changes)
+        return self._mid_turn_compactions.get(model) or (None if only_mid_turn else self._large_compactions.get(model))
+
+    def _read_compaction(self, position: int) -> None:
+        earlier = (sent for sent in reversed(self._log.requests) if sent.position < position)
+        sent = next(earlier, None)
+        if sent is None or not sent.request.usage:
+            return
+        since = self._log.entries[sent.position : position]
+        size = sent.request.usage.prompt + sum(entry.tokens for entry in since if isinstance(entry, Message))
+        if self._was_mid_turn(position):
+            self._mid_turn_compactions[sent.request.model] = size
+        elif size >= MIN_BETWEEN_TURNS_TOKENS:
+            self._large_compactions[sent.request.model] = size
+
+    def _was_mid_turn(self, position: int) -> bool:
+        entries = (self._log.entries[at] for at in reversed(range(position)))
+        spoken = (entry for entry in entries if isinstance(entry, Message) and entry.source is not Source.INJECTED)
+        newest_first = list(islice(spoken, LAST_MESSAGES))
+        roles = [message.role for message in newest_first]
+        # Behind the proxy, the log ends with the agent's request for a summary and the model's answer.
+        if roles[:2] == [Role.ASSISTANT, Role.USER] and not newest_first[0].calls:
+            newest_first = newest_first[2:]
+        return bool(newest_first) and (newest_first[0].role is Role.TOOL or bool(newest_first[0].calls))
+
+
+def _adds_summary(applied: Applied) -> bool:
+    hidden = {message.origin for message in applied.hidden}
+    return any(message.source is Source.SUMMARY and message.origin not in hidden for message in applied.change.messages)
+
+
+def last_request(log: Log) -> Request | None:
+    """The newest request that names its model."""
+    return next((sent.request for sent in reversed(log.requests) if sent.request.model), None)
