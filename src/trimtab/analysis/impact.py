@@ -24,7 +24,7 @@ class Impact:
 
 def impact(changes: Sequence[Change], surface: Surface, log: Log, model: Model, now: float) -> Impact:
     """`surface` may hold edits that are not logged yet. The cache that those lose is not charged again."""
-    cache = PromptCache()
+    cache, sizes = PromptCache(), log.sizes
     for entry in log.entries:
         cache.follow(entry)
     after, hidden, shown = Surface(surface), list[Message](), list[Message]()
@@ -34,11 +34,11 @@ def impact(changes: Sequence[Change], surface: Surface, log: Log, model: Model, 
         hidden += [message for message in before if message not in change.messages]
         shown += [message for message in change.messages if message not in before]
         if (surface.position(change.span[0]) or 0) < hit_before:
-            freed_from_hit += _tokens(before) - _tokens(change.messages)
+            freed_from_hit += sizes.total(before) - sizes.total(change.messages)
     lost = surface.messages[_hit_length(after, cache, model, now) : hit_before]
-    resent = max(_tokens(lost) - freed_from_hit, 0)
+    resent = max(sizes.total(lost) - freed_from_hit, 0)
     cost = resent * max(model.cache.write - model.cache.hit, 0)
-    return Impact(tuple(hidden), tuple(shown), surface.tokens - after.tokens, resent, cost, model.usd(cost))
+    return Impact(tuple(hidden), tuple(shown), sizes.total(hidden) - sizes.total(shown), resent, cost, model.usd(cost))
 
 
 def with_prompt_change(
@@ -61,7 +61,3 @@ def _hit_length(surface: Surface, cache: PromptCache, model: Model, now: float) 
     differences = (at for at, (old, new) in enumerate(zip(cache.surface, surface, strict=False)) if old != new)
     shared = next(differences, len(surface))
     return next(length for length in cache.hits(now, model) if length <= shared)
-
-
-def _tokens(messages: Sequence[Message]) -> int:
-    return sum(message.tokens for message in messages)

@@ -22,12 +22,14 @@ class Difference(NamedTuple):
 
 
 def points(log: Log) -> list[Point]:
-    return [
-        Point(usage.prompt, usage.cache_read, True)
-        if (usage := sent.request.usage) and usage.prompt
-        else Point(sent.surface_tokens + sent.request.tools_tokens, 0, False)
-        for sent in log.requests
-    ]
+    sizes, found = log.sizes, []
+    for index, sent in enumerate(log.requests):
+        usage = sent.request.usage
+        if usage and usage.prompt:
+            found.append(Point(usage.prompt, min(usage.cache_read, usage.prompt), True))
+        else:
+            found.append(Point(sizes.estimated_prompt_tokens(index), 0, False))
+    return found
 
 
 def marks(log: Log) -> list[tuple[int, str]]:

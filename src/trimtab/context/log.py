@@ -1,11 +1,13 @@
+from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice
 from typing import NamedTuple
 
 from msgspec import Struct, structs
 
-from trimtab.context.change import PRUNING, Change, Reason
-from trimtab.context.message import Message, Source
+from trimtab.context.change import SHORTENING, Change
+from trimtab.context.message import Block, Message, Opaque, Role, Source
+from trimtab.context.sizes import Sizes
 from trimtab.context.surface import Surface
 from trimtab.context.usage import Usage
 
@@ -52,7 +54,8 @@ Entry = Message | Change | Request | Measurement
 class Sent(NamedTuple):
     request: Request
     position: int  # index into `Log.entries`
-    surface_tokens: int
+    surface_tokens: int  # This estimate leaves out the `unread` messages.
+    unread: frozenset[str] = frozenset()  # See `Log.unread_origins`.
 
 
 class Applied(NamedTuple):
@@ -75,6 +78,10 @@ class Log:
         self.prompts: list[Message] = []  # every version of the system prompt
         self.covers: dict[str, tuple[Message, ...]] = {}  # what a receipt or summary stands for, by its origin
         self._request_indexes: dict[str, int] = {}
+        self._first_requests: dict[str, int] = {}
+        self._compactions: list[str] = []  # These are the origins of the replies that hold a `compaction` block.
+        self._unread: frozenset[str] = frozenset()
+        self._sizes: Sizes | None = None
         self._seqs: dict[str, int] = {}
         self._by_seq: dict[int, Message] = {}
         self._wholes: dict[str, Message] = {}
@@ -86,15 +93,21 @@ class Log:
         if isinstance(entry, Message):
             self._register(entry)
             self.surface.append(entry)
+            if self._compactions and self._compactions[-1] == entry.origin:
+                self._find_unread()
         elif isinstance(entry, Request):
             if entry.id:
                 self._request_indexes[entry.id] = len(self.requests)
-            self.requests.append(Sent(entry, len(self.entries), self.surface.tokens))
+            unread = sum(message.tokens for message in map(self.surface.current, self._unread) if message)
+            self.requests.append(Sent(entry, len(self.entries), self.surface.tokens - unread, self._unread))
         elif isinstance(entry, Change):
             self._apply(entry)
+            self._find_unread()
         elif (index := self.request_index(entry)) is not None:
             sent = self.requests[index]
             self.requests[index] = sent._replace(request=structs.replace(sent.request, usage=entry.usage))
+            if self._sizes and index < self._sizes.requests_read:
+                self._sizes = None
         self.entries.append(entry)
 
     def request_index(self, measurement: Measurement) -> int | None:
@@ -106,6 +119,26 @@ class Log:
     @property
     def usage(self) -> Usage:
         return sum((sent.request.usage for sent in self.requests if sent.request.usage), Usage())
+
+    @property
+    def sizes(self) -> Sizes:
+        """What the usage so far has shown about the provider's tokens."""
+        sizes = self._sizes = self._sizes or Sizes(self)
+        sizes.catch_up()
+        return sizes
+
+    def unread_origins(self, request: int | None = None) -> frozenset[str]:
+        """The messages before a `compaction` block, which Anthropic is sent but ignores. None is the present."""
+        return self._unread if request is None else self.requests[request].unread
+
+    def first_request_with(self, origin: str) -> int:
+        """The index of the first request after a message was logged. It may be still to come."""
+        return self._first_requests.get(origin, len(self.requests))
+
+    def changes_between(self, start: int, stop: int) -> list[Applied]:
+        """The changes among `entries[start:stop]`."""
+        first, last = (bisect_left(self.changes, at, key=lambda applied: applied.position) for at in (start, stop))
+        return self.changes[first:last]
 
     def surface_at(self, position: int) -> Surface:
         """The surface before the entry at `position`: for a request's position, what the model saw."""
@@ -130,9 +163,15 @@ class Log:
     def by_seq(self, seq: int) -> Message | None:
         return self._by_seq.get(seq)
 
+    def _find_unread(self) -> None:
+        in_view = filter(None, map(self.surface.current, self._compactions))
+        stop = max((self.surface.position(message.id) or 0 for message in in_view), default=0)
+        before = self.surface.messages[:stop]
+        self._unread = frozenset(message.origin for message in before if message.source is not Source.PROMPT)
+
     def _apply(self, change: Change) -> None:
         hidden = self.surface.apply(change)
-        shortened = change.reason in PRUNING or change.reason is Reason.COMPACTION
+        shortened = change.reason in SHORTENING
         if shortened:
             kept = {message.origin for message in change.messages}
             fresh = [message for message in change.messages if message.origin not in self.versions]
@@ -156,8 +195,19 @@ class Log:
             twin = next((version for version in reversed(earlier) if version.text == message.text), message)
             if twin.id in self._wholes:
                 self._wholes[message.id] = self._wholes[twin.id]
+        if not earlier:
+            self._first_requests[message.origin] = len(self.requests)
+            if message.role is Role.ASSISTANT and any(map(_is_compaction, message.blocks)):
+                self._compactions.append(message.origin)
         earlier.append(message)
         if message.source is Source.PROMPT:
             self.prompts.append(message)
         seq = len(self.messages) if message.seq is None else message.seq
         self.messages[message.id], self._seqs[message.id], self._by_seq[seq] = message, seq, message
+
+
+def _is_compaction(block: Block) -> bool:
+    """A compaction that failed has no content, and hides nothing."""
+    if not isinstance(block, Opaque) or block.kind != "compaction":
+        return False
+    return isinstance(block.raw, dict) and bool(block.raw.get("content"))

@@ -89,6 +89,20 @@ class Message(Struct, frozen=True, kw_only=True, dict=True, tag="message", omit_
     def tokens(self) -> int:
         return FRAMING_TOKENS + sum(map(block_tokens, self.blocks))
 
+    @cached_property
+    def has_reasoning(self) -> bool:
+        """A reasoning block counts even where the provider leaves its text out."""
+        return any(type(block) is Reasoning for block in self.blocks)
+
+    @cached_property
+    def reasoning_tokens(self) -> int:
+        """The part of `tokens` that is the text of its reasoning."""
+        return sum(block_tokens(block) for block in self.blocks if type(block) is Reasoning)
+
+    @cached_property
+    def image_tokens(self) -> int:
+        return sum(block.tokens for block in self.blocks if type(block) is Opaque and block.kind == "image")
+
     def with_text(self, text: str, *, id: str) -> "Message":
         """A new version: `text` stands where the first text block stood, and other blocks keep their order."""
         others = [block for block in self.blocks if type(block) is not Text]

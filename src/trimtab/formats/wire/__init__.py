@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 
-from trimtab.context.usage import Usage
 from trimtab.formats.wire.chat import Chat
-from trimtab.formats.wire.content import Json, dig, objects
+from trimtab.formats.wire.content import Json, objects
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.messages import Messages
 from trimtab.formats.wire.responses import Responses
+from trimtab.formats.wire.usage import read_usage as read_usage
 
 MESSAGES, CHAT, RESPONSES = Messages(), Chat(), Responses()
 DIALECTS: dict[str, Dialect] = {dialect.name: dialect for dialect in (MESSAGES, CHAT, RESPONSES)}
@@ -16,15 +16,6 @@ _PART_OWNERS: dict[str, Dialect] = {
     **dict.fromkeys(("tool_use", "tool_result", "thinking", "redacted_thinking", "image"), MESSAGES),
     **dict.fromkeys(("input_text", "output_text", "input_image"), RESPONSES),
 }
-
-
-def read_usage(value: object) -> Usage | None:
-    """A reply's `usage` in the shape of any of the three APIs, as a dict or as an SDK's object."""
-    usage = value.model_dump() if hasattr(value, "model_dump") else value
-    if dig(usage, "prompt_tokens") is not None:
-        return CHAT.usage(usage)
-    # Messages and Responses both say `input_tokens`, but only Responses counts cached tokens in it.
-    return (RESPONSES if dig(usage, "input_tokens_details") else MESSAGES).usage(usage)
 
 
 def dialect_of(items: Sequence[Json]) -> Dialect:

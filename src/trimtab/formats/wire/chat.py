@@ -22,6 +22,7 @@ from trimtab.formats.wire.content import (
     with_text,
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
+from trimtab.formats.wire.usage import chat_usage, usage_object
 
 TEXT_FIELDS = ("content", "reasoning_content", "reasoning")
 
@@ -72,17 +73,7 @@ class Chat(Dialect):
         return [item]
 
     def usage(self, usage: Json) -> Usage | None:
-        if dig(usage, "prompt_tokens") is None:
-            return None
-        read = count(usage, "prompt_cache_hit_tokens") or count(usage, "prompt_tokens_details", "cached_tokens")
-        written = count(usage, "prompt_tokens_details", "cache_write_tokens")
-        return Usage(
-            uncached=max(count(usage, "prompt_tokens") - read - written, 0),
-            cache_read=read,
-            cache_write=written,
-            output=count(usage, "completion_tokens"),
-            reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
-        )
+        return chat_usage(usage)
 
     def reply_items(self, reply: Object) -> list[Json]:
         return objects([choice.get("message") for choice in objects(reply.get("choices"))[:1]])
@@ -92,7 +83,7 @@ class Chat(Dialect):
         fragments: dict[int, list[Object]] = defaultdict(list)
         usage, finished = None, False
         for event in events:
-            usage = event.get("usage") or usage
+            usage = usage_object(event) or usage
             for choice in objects(event.get("choices")):
                 if count(choice, "index") == 0:
                     finished |= bool(choice.get("finish_reason"))

@@ -9,6 +9,7 @@ from typing import Any
 
 import msgspec
 
+from trimtab.context.carriers import CarriedKind, carried_parts
 from trimtab.context.message import Block, Call, Message, Opaque, Reasoning, Role, Source, Text
 from trimtab.context.tokens import estimate_tokens
 
@@ -57,10 +58,12 @@ def string(value: Json, *keys: str) -> str:
 
 def count(value: Json, *keys: str) -> int:
     """Some gateways write a whole number as 10.0 or "10"."""
-    try:
-        found = msgspec.convert(dig(value, *keys) or 0, int, strict=False)
-    except ValueError:
-        return 0
+    found = dig(value, *keys) or 0
+    if type(found) is not int:
+        try:
+            found = msgspec.convert(found, int, strict=False)
+        except ValueError:
+            return 0
     return found if 0 <= found < 2**53 else 0
 
 
@@ -115,7 +118,9 @@ def user_source(blocks: Iterable[Block]) -> Source:
 def _text_source(text: str) -> Source:
     opening = text[:200].lstrip()
     if opening.startswith(INJECTED_OPENINGS):
-        return Source.INJECTED
+        # Claude Code wraps a message that a person types in mid-turn as one of its own reminders.
+        is_typed = any(part.kind is CarriedKind.PERSON for part in carried_parts(text))
+        return Source.PERSON if is_typed else Source.INJECTED
     return Source.SUMMARY if opening.startswith(SUMMARY_OPENINGS) else Source.PERSON
 
 

@@ -13,6 +13,7 @@ from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import MARK, Json, Object, as_text, dig, objects, string, text_of, with_text, without
 from trimtab.formats.wire.marks import mark_last, marks_in, requested_ttl_s
+from trimtab.context.families import binds_reasoning
 
 
 class Piece(NamedTuple):
@@ -86,8 +87,7 @@ class Dialect(ABC):
         return None
 
     def binds_reasoning(self, model: str) -> bool:
-        """Whether the provider refuses reasoning once anything before it has changed."""
-        return False
+        return binds_reasoning(model)
 
     @abstractmethod
     def read(self, items: Sequence[Json], start: int = 0) -> Iterator[Piece]:

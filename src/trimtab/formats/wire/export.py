@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from itertools import groupby
+from itertools import chain, groupby
 
 from msgspec import structs
 
@@ -32,8 +32,10 @@ def request_body(dialect: Dialect, messages: Sequence[Message]) -> Object:
 
 def _paired(messages: Sequence[Message]) -> Iterator[Message]:
     """Logs hold calls without results, results without calls, late results and reused ids. No API takes those."""
-    answers = {(head, call.id): answer for head, answer, call in pairs(messages)}
-    answered, used_ids = set(answers.values()), set[str]()
+    answers: dict[tuple[int, str], list[int]] = {}
+    for head, answer, call in pairs(messages):
+        answers.setdefault((head, call.id), []).append(answer)
+    answered, used_ids = set(chain.from_iterable(answers.values())), set[str]()
     for at, message in enumerate(messages):
         if message.role is Role.TOOL:
             if at not in answered:
@@ -42,11 +44,10 @@ def _paired(messages: Sequence[Message]) -> Iterator[Message]:
         calls = [_renamed(call, used_ids) for call in message.calls]
         yield structs.replace(message, blocks=(*(b for b in message.blocks if not isinstance(b, Call)), *calls))
         for old, new in zip(message.calls, calls, strict=True):
-            answer = answers.pop((at, old.id), None)
-            if answer is None:
-                yield result(new.id, (Text(NO_RESULT),), is_error=True)
+            if waiting := answers.get((at, old.id)):
+                yield structs.replace(messages[waiting.pop(0)], call_id=new.id)
             else:
-                yield structs.replace(messages[answer], call_id=new.id)
+                yield result(new.id, (Text(NO_RESULT),), is_error=True)
 
 
 def _renamed(call: Call, used_ids: set[str]) -> Call:

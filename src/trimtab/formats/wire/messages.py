@@ -28,16 +28,14 @@ from trimtab.formats.wire.content import (
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
 from trimtab.formats.wire.marks import mark_last, marks_in
+from trimtab.formats.wire.usage import messages_usage
 
 BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's first system block is a header, not an instruction
-FIRST_BINDING_VERSIONS = {"opus": (5, 5), "sonnet": (5, 5), "haiku": (5, 5)}
-FIRST_BINDING_VERSION = (5, 1)  # in any other family
 ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 MAX_MARKS = 4
 LOOKBACK_BLOCKS = 20  # the provider looks for a cached prefix only this far ahead of a mark
-DELTA_FIELDS = ("text", "thinking", "signature", "partial_json")
+DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content", "encrypted_content")
 
-_MODEL = re.compile(r"claude-([a-z]+)-(\d{1,2})(?:[-.](\d{1,2}))?(?!\d)")
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
 
 
@@ -59,11 +57,10 @@ class Messages(Dialect):
         own = with_text([part for part in system if not _is_billing(part)], text)
         return body | {"system": [*filter(_is_billing, system), *own]}
 
-    def binds_reasoning(self, model: str) -> bool:
-        found = _MODEL.search(model)
-        if not found:
-            return False
-        return (int(found[2]), int(found[3] or 0)) >= FIRST_BINDING_VERSIONS.get(found[1], FIRST_BINDING_VERSION)
+    def server_history(self, body: Object) -> str | None:
+        if string(body, "thread", "type") != "continue":
+            return None
+        return string(body, "thread", "previous_message_id") or "thread"
 
     def read(self, items: Sequence[Json], start: int = 0) -> Iterator[Piece]:
         for at in range(start, len(items)):
@@ -123,15 +120,7 @@ class Messages(Dialect):
         return arranged
 
     def usage(self, usage: Json) -> Usage | None:
-        if dig(usage, "input_tokens") is None:
-            return None
-        return Usage(
-            uncached=count(usage, "input_tokens"),
-            cache_read=count(usage, "cache_read_input_tokens"),
-            cache_write=count(usage, "cache_creation_input_tokens"),
-            output=count(usage, "output_tokens"),
-            reasoning=count(usage, "output_tokens_details", "thinking_tokens"),
-        )
+        return messages_usage(usage)
 
     def reply_items(self, reply: Object) -> list[Json]:
         return [{"role": "assistant", "content": reply["content"]}] if reply.get("content") else []
@@ -140,8 +129,9 @@ class Messages(Dialect):
         usage: Object = {}
         blocks: dict[int, Object] = {}
         deltas: dict[int, list[Object]] = defaultdict(list)
-        finished = False
+        reply_id, finished = "", False
         for event in events:
+            reply_id = reply_id or string(event, "message", "id")
             for figures in objects([dig(event, "message", "usage"), event.get("usage")]):
                 usage |= {key: value for key, value in figures.items() if value is not None}
             if isinstance(event.get("content_block"), dict):
@@ -149,7 +139,8 @@ class Messages(Dialect):
             elif event.get("type") == "content_block_delta":
                 deltas[count(event, "index")].append(event)
             finished |= event.get("type") == "message_stop"
-        return {"usage": usage, "content": [_joined(blocks[index], deltas[index]) for index in blocks if finished]}
+        content = [_joined(blocks[index], deltas[index]) for index in blocks if finished]
+        return {"id": reply_id, "usage": usage, "content": content}
 
     def error(self, status: int, message: str) -> Object:
         return {"type": "error", "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message}}

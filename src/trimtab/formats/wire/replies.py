@@ -9,6 +9,7 @@ from trimtab.context.message import Message, Role
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import Object, as_text, dig, string
 from trimtab.formats.wire.dialect import Dialect
+from trimtab.formats.wire.usage import usage_object
 
 MAX_ERROR_CHARS = 500
 ANNOUNCEMENTS = ("ping", "response.created", "response.queued", "response.in_progress")
@@ -28,7 +29,7 @@ def read_reply(dialect: Dialect, data: bytes) -> Reply:
     reply = _object(text) if text.lstrip().startswith("{") else dialect.assemble(_events(text))
     messages = [piece.message for piece in dialect.read(dialect.reply_items(reply))]
     spoke = len(messages) == 1 and messages[0].role is Role.ASSISTANT
-    return Reply(string(reply, "id"), dialect.usage(reply.get("usage")), messages[0] if spoke else None)
+    return Reply(string(reply, "id"), dialect.usage(usage_object(reply)), messages[0] if spoke else None)
 
 
 def error_text(data: bytes) -> str:

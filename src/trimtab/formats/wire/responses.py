@@ -12,7 +12,6 @@ from trimtab.formats.wire.content import (
     Object,
     as_text,
     blocks_of,
-    count,
     dig,
     objects,
     opaque,
@@ -25,6 +24,7 @@ from trimtab.formats.wire.content import (
     without,
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
+from trimtab.formats.wire.usage import responses_usage
 
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
@@ -105,17 +105,7 @@ class Responses(Dialect):
         return [items[0] | {field: with_text(items[0].get(field), message.text, "input_text")}]
 
     def usage(self, usage: Json) -> Usage | None:
-        if dig(usage, "input_tokens") is None:
-            return None
-        read = count(usage, "input_tokens_details", "cached_tokens")
-        written = count(usage, "input_tokens_details", "cache_write_tokens")
-        return Usage(
-            uncached=max(count(usage, "input_tokens") - read - written, 0),
-            cache_read=read,
-            cache_write=written,
-            output=count(usage, "output_tokens"),
-            reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
-        )
+        return responses_usage(usage)
 
     def reply_items(self, reply: Object) -> list[Json]:
         return objects(reply.get("output"))

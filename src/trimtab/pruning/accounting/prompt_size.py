@@ -1,33 +1,43 @@
 """How large the next prompt will be: the provider's last count, plus an estimate of what has changed since."""
 
 from dataclasses import dataclass
-from itertools import pairwise
 
-from trimtab.context.log import Log, Sent
+from trimtab.context.log import Log
+from trimtab.context.message import Message
 
-MAX_REQUESTS_COMPARED = 32
-PRIOR_TOKENS = 2000  # the estimate is trusted as much as a measured growth of this size
+MAX_UNCOUNTED_REQUESTS = 32  # An older count says little about the present prompt.
+MARGIN_SHARE = 0.25  # The part that the provider has not counted yet may be larger than estimated by this share.
 
 
 @dataclass(frozen=True)
 class PromptSize:
     used_tokens: int
-    scale: float  # the provider's tokens per estimated token
-    margin_tokens: int  # by which `used_tokens` may well be too low
-
-
-def measured_tokens(sent: Sent) -> int | None:
-    """Some gateways report a token count that is made up or partial. One far below the estimate is ignored."""
-    usage = sent.request.usage
-    return usage.prompt if usage and usage.prompt > sent.surface_tokens / 2 else None
+    scale: float  # This is the provider's tokens per estimated token.
+    margin_tokens: int  # `used_tokens` may well be too low by this much.
 
 
 def prompt_size(log: Log, incoming_tokens: int = 0) -> PromptSize:
-    recent = log.requests[-MAX_REQUESTS_COMPARED:]
-    points = [(sent.surface_tokens, measured) for sent in recent if (measured := measured_tokens(sent))]
-    growths = [(b[0] - a[0], b[1] - a[1]) for a, b in pairwise(points) if b[0] > a[0] and b[1] > a[1]]
-    scale = (PRIOR_TOKENS + sum(real for _, real in growths)) / (PRIOR_TOKENS + sum(guess for guess, _ in growths))
-    scale = min(max(scale, 0.5), 3)
-    estimated, measured = points[-1] if points else (0, recent[-1].request.tools_tokens if recent else 0)
-    unmeasured = round((log.surface.tokens + incoming_tokens - estimated) * scale)
-    return PromptSize(max(measured + unmeasured, 0), scale, abs(unmeasured) // 4)
+    """`incoming_tokens` is an estimate of what the host will add before it sends the request."""
+    sizes = log.sizes
+    last = sizes.last_counted()
+    if last is None or last < len(log.requests) - MAX_UNCOUNTED_REQUESTS:
+        tools_tokens = log.requests[-1].request.tools_tokens if log.requests else 0
+        counted = sizes.fixed_tokens() + round(tools_tokens * sizes.scale)
+        uncounted = round(log.surface.tokens * sizes.scale)
+    else:
+        counted, uncounted = sizes.prompt_tokens(last) or 0, _growth_since(log, last)
+    uncounted += round(incoming_tokens * sizes.scale)
+    return PromptSize(max(counted + uncounted, 0), sizes.scale, int(abs(uncounted) * MARGIN_SHARE))
+
+
+def _growth_since(log: Log, request: int) -> int:
+    sizes, position = log.sizes, log.requests[request].position
+    if log.unread_origins() != log.unread_origins(request):
+        # The provider compacted while it answered. Its count is then of the summary, and not of the history.
+        counted = sizes.prompt_tokens(request) or 0
+        tools_tokens = round(log.requests[request].request.tools_tokens * sizes.scale)
+        return sizes.fixed_tokens() + tools_tokens + sizes.total(log.surface) - counted
+    growth = sizes.total(entry for entry in log.entries[position:] if isinstance(entry, Message))
+    for applied in log.changes_between(position, len(log.entries)):
+        growth += sizes.total(applied.change.messages) - sizes.total(applied.hidden)
+    return growth

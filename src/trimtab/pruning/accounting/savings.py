@@ -8,7 +8,6 @@ from trimtab.context.log import Log, Request
 from trimtab.context.message import Message
 from trimtab.context.prices import Model
 from trimtab.pruning.accounting.cache import PromptCache
-from trimtab.pruning.accounting.prompt_size import measured_tokens
 
 MIN_TELLING_TOKENS = 1000  # a smaller batch is lost in the error of the estimates
 
@@ -125,7 +124,7 @@ class SavingsTracker:
         if index == 0:
             return None
         before, after, freed = self._log.requests[index - 1], self._log.requests[index], self._batches[index]
-        measured_before, measured_after = measured_tokens(before), measured_tokens(after)
+        measured_before, measured_after = map(self._log.sizes.prompt_tokens, (index - 1, index))
         expected_growth = after.surface_tokens - before.surface_tokens
         if not measured_before or not measured_after or freed < max(MIN_TELLING_TOKENS, expected_growth + freed):
             return None

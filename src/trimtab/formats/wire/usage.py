@@ -1,0 +1,98 @@
+"""A reply's `usage` object, in the shape of each API."""
+
+from msgspec import structs
+
+from trimtab.context.usage import SideCall, Usage
+from trimtab.formats.wire.content import Json, count, dig, objects, string
+
+STANDARD_SERVICE = ("", "standard", "default", "auto")
+REPLY_ITERATIONS = ("message", "fallback_message")
+
+
+def read_usage(value: object) -> Usage | None:
+    """Usage in any of the three shapes, as a dict or as an SDK's object."""
+    usage = value.model_dump() if hasattr(value, "model_dump") else value
+    if dig(usage, "prompt_tokens") is not None:
+        return chat_usage(usage)
+    # Messages and Responses both say `input_tokens`, but only Responses counts cached tokens in it.
+    return responses_usage(usage) if dig(usage, "input_tokens_details") else messages_usage(usage)
+
+
+def messages_usage(usage: Json) -> Usage | None:
+    """The top-level counts sum the iterations that wrote the reply, and leave out an advisor's and a compaction's."""
+    if dig(usage, "input_tokens") is None:
+        return None
+    total, iterations = _messages_counts(usage), objects(usage.get("iterations"))
+    if len(iterations) < 2:
+        return total
+    readings = [iteration for iteration in iterations if iteration.get("type") in REPLY_ITERATIONS]
+    side_calls = tuple(
+        SideCall(_messages_counts(iteration), string(iteration, "model") or None)
+        for iteration in iterations
+        if iteration.get("type") not in REPLY_ITERATIONS
+    )
+    context_tokens = _messages_counts(readings[-1]).prompt if len(readings) > 1 else None
+    return structs.replace(total, context_tokens=context_tokens, side_calls=side_calls)
+
+
+def chat_usage(usage: Json) -> Usage | None:
+    if dig(usage, "prompt_tokens") is None:
+        return None
+    read = (
+        count(usage, "prompt_cache_hit_tokens")  # DeepSeek
+        or count(usage, "prompt_tokens_details", "cached_tokens")
+        or count(usage, "cached_tokens")  # Kimi
+        or count(usage, "cache_read_input_tokens")  # LiteLLM
+    )
+    written = count(usage, "prompt_tokens_details", "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
+    return Usage(
+        uncached=max(count(usage, "prompt_tokens") - read - written, 0),
+        cache_read=read,
+        cache_write=written,
+        output=count(usage, "completion_tokens"),
+        reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
+        service_tier=_special(usage, "service_tier"),
+    )
+
+
+def responses_usage(usage: Json) -> Usage | None:
+    if dig(usage, "input_tokens") is None:
+        return None
+    read = count(usage, "input_tokens_details", "cached_tokens")
+    written = count(usage, "input_tokens_details", "cache_write_tokens")
+    return Usage(
+        uncached=max(count(usage, "input_tokens") - read - written, 0),
+        cache_read=read,
+        cache_write=written,
+        output=count(usage, "output_tokens"),
+        reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
+        service_tier=_special(usage, "service_tier"),
+    )
+
+
+def usage_object(reply: Json) -> Json:
+    """Kimi puts a reply's usage inside its first choice, and OpenAI puts the service tier beside the usage."""
+    usage = dig(reply, "usage") or next((choice.get("usage") for choice in objects(dig(reply, "choices"))), None)
+    if isinstance(usage, dict) and (tier := string(reply, "service_tier")):
+        return usage | {"service_tier": tier}
+    return usage
+
+
+def _messages_counts(usage: Json) -> Usage:
+    written = count(usage, "cache_creation_input_tokens")
+    return Usage(
+        uncached=count(usage, "input_tokens"),
+        cache_read=count(usage, "cache_read_input_tokens"),
+        cache_write=written,
+        output=count(usage, "output_tokens"),
+        reasoning=count(usage, "output_tokens_details", "thinking_tokens"),
+        cache_write_1h=min(count(usage, "cache_creation", "ephemeral_1h_input_tokens"), written),
+        web_searches=count(usage, "server_tool_use", "web_search_requests"),
+        speed=_special(usage, "speed"),
+        service_tier=_special(usage, "service_tier"),
+    )
+
+
+def _special(usage: Json, key: str) -> str | None:
+    word = string(usage, key)
+    return None if word in STANDARD_SERVICE else word
