@@ -1,8 +1,9 @@
 """Pruning's status and controls as text, for `/trimtab` and `/jev`."""
 
-from collections import Counter
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 
-from trimtab.context.change import PRUNING, Reason
+from trimtab.context.change import PRUNING, RECEIPTS, Change, Reason
 from trimtab.editing.operations import AnyOperation, PruneNow, SetPaused
 from trimtab.pruning.accounting.savings import Savings
 from trimtab.pruning.plan import Plan
@@ -11,61 +12,141 @@ from trimtab.sessions.session import Session
 
 COMMAND_HINT = "status | now | dry-run | pause | resume"
 
+# The page's catalogue holds the translations of these.
+PHRASES = {
+    "usage": "Usage: /trimtab [{hint}]",
+    "on": "Pruning is on; the judge is {judge}.",
+    "off": "Pruning is off; the judge is {judge}.",
+    "paused": "Pruning is paused; the judge is {judge}.",
+    "dry": "Pruning is on (dry run); the judge is {judge}.",
+    "context": "Context: about {tokens:,} tokens; soft limit {limit}.",
+    "so_far": "So far: {cuts} in {rewrites}.",
+    "cuts": "{trims} and {receipts}",
+    "cuts_and_others": "{trims}, {receipts} and {others}",
+    "one_trim": "1 trim",
+    "trims": "{count:,} trims",
+    "one_receipt": "1 receipt",
+    "receipts": "{count:,} receipts",
+    "one_other": "1 other change",
+    "others": "{count:,} other changes",
+    "one_rewrite": "1 rewrite",
+    "rewrites": "{count:,} rewrites",
+    "last_step": "Last step: {reason}",
+    "problem": "Problem: {problem}",
+    "missed": "The last batch did not reach the model, so no saving is claimed for it.",
+    "saving": "Estimated saving: {tokens:,} prompt tokens not sent; "
+    "net of lost cache, the price of {net_tokens:,} uncached tokens{money}.",
+    "loss": "So far {tokens:,} prompt tokens were not sent, "
+    "but the lost cache cost more, by the price of {net_tokens:,} uncached tokens{money}.",
+    "dry_run": "Dry run: {cuts} would free about {freed_tokens:,} of {used_tokens:,} tokens. Nothing was changed.",
+    "dry_run_empty": "Dry run: there is nothing to prune.",
+    "prune_queued": "A batch will be made at the next step.",
+    "prune_empty": "There is nothing to prune now. The next step will look once more.",
+    "prune_dry": "Nothing will be pruned, because the setting dry_run is on.",
+    "now_paused": "Pruning is paused in this session.",
+    "now_resumed": "Pruning is on again.",
+    "refused": "Nothing was changed: {problem}",
+}
 
-def run_command(session: Session, raw_input: str) -> str:
+
+@dataclass(frozen=True)
+class Phrasebook:
+    """`translate` turns an English sentence into the reader's language."""
+
+    translate: Callable[[str], str] = str
+
+    def say(self, phrase: str, **values: object) -> str:
+        return self.translate(PHRASES[phrase]).format(**values)
+
+    def count(self, noun: str, count: int) -> str:
+        return self.say(f"one_{noun}" if count == 1 else f"{noun}s", count=count)
+
+    def cuts(self, changes: Iterable[Change]) -> str:
+        reasons = [change.reason for change in changes]
+        trims, receipts = reasons.count(Reason.TRIM), sum(reason in RECEIPTS for reason in reasons)
+        others = len(reasons) - trims - receipts
+        return self.say(
+            "cuts_and_others" if others else "cuts",
+            trims=self.count("trim", trims),
+            receipts=self.count("receipt", receipts),
+            others=self.count("other", others),
+        )
+
+
+ENGLISH = Phrasebook()
+
+
+def run_command(session: Session, raw_input: str, words: Phrasebook = ENGLISH) -> str:
     match raw_input.lower().replace("-", " ").replace("_", " ").split():
         case [] | ["status"]:
-            return status_report(session)
+            return status_report(session, words)
         case ["now"] | ["prune"] | ["prune", "now"]:
-            return _perform(session, PruneNow(session_id=session.id), "A batch will be made at the next step.")
+            return _perform(session, PruneNow(session_id=session.id), words) or words.say(_next_batch(session))
         case ["dry"] | ["dry", "run"] | ["dryrun"]:
-            return dry_run_report(session.dry_run())
+            return dry_run_report(session.dry_run(), words)
         case ["pause"]:
-            return _perform(session, SetPaused(True, session_id=session.id), "Pruning is paused in this session.")
+            return _perform(session, SetPaused(True, session_id=session.id), words) or words.say("now_paused")
         case ["resume"]:
-            return _perform(session, SetPaused(False, session_id=session.id), "Pruning is on again.")
-    return f"Usage: /trimtab [{COMMAND_HINT}]"
+            return _perform(session, SetPaused(False, session_id=session.id), words) or words.say("now_resumed")
+    return words.say("usage", hint=COMMAND_HINT)
 
 
-def status_report(session: Session) -> str:
+def status_report(session: Session, words: Phrasebook = ENGLISH) -> str:
     session.refresh()
     pruned = [applied.change for applied in session.log.changes if applied.change.reason in PRUNING]
-    counts = Counter(change.reason for change in pruned)
-    state = "off" if not session.settings.enabled else "paused" if session.edit_state.paused else "on"
+    rewrites = words.count("rewrite", len({change.batch for change in pruned}))
     lines = [
-        f"Pruning is {state}{' (dry run)' if session.settings.dry_run else ''}; the judge is {session.settings.judge}.",
-        f"Context: about {session.log.surface.tokens:,} tokens; soft limit {session.settings.soft_limit}.",
-        f"So far: {counts[Reason.TRIM]} trims and {counts[Reason.RECEIPT]} receipts "
-        f"in {len({change.batch for change in pruned})} rewrite(s).",
-        savings_report(session.savings()),
+        words.say(_state(session), judge=session.settings.judge),
+        words.say("context", tokens=_prompt_tokens(session), limit=session.settings.soft_limit),
+        words.say("so_far", cuts=words.cuts(pruned), rewrites=rewrites),
+        savings_report(session.savings(), words),
     ]
     if session.last_plan:
-        lines.append(f"Last step: {SENTENCES[session.last_plan.reason]}")
-    return "\n".join([*lines, *(f"Problem: {detail or code}" for code, detail in session.problems.items())])
+        lines.append(words.say("last_step", reason=words.translate(SENTENCES[session.last_plan.reason])))
+    lines += (words.say("problem", problem=detail or code) for code, detail in session.problems.items())
+    return "\n".join(lines)
 
 
-def savings_report(savings: Savings) -> str:
+def savings_report(savings: Savings, words: Phrasebook = ENGLISH) -> str:
     if savings.missed:
-        return "The last batch did not reach the model, so no saving is claimed for it."
-    money = "" if savings.net_usd is None else f" ({'-' * (savings.net_usd < 0)}${abs(savings.net_usd):.2f})"
-    return (
-        f"Estimated saving: {savings.tokens:,} prompt tokens not sent; "
-        f"net of lost cache, the price of {round(savings.net_tokens):,} uncached tokens{money}."
-    )
+        return words.say("missed")
+    money = "" if savings.net_usd is None else f" (${abs(savings.net_usd):.2f})"
+    net_tokens = round(savings.net_tokens)
+    phrase = "loss" if net_tokens < 0 else "saving"
+    return words.say(phrase, tokens=savings.tokens, net_tokens=abs(net_tokens), money=money)
 
 
-def dry_run_report(plan: Plan) -> str:
+def dry_run_report(plan: Plan, words: Phrasebook = ENGLISH) -> str:
     if not plan.changes:
-        return "Dry run: there is nothing to prune."
-    counts = Counter(change.reason for change in plan.changes)
-    return (
-        f"Dry run: {counts[Reason.TRIM]} trims and {counts[Reason.RECEIPT]} receipts would free about "
-        f"{plan.freed_tokens:,} of {plan.used_tokens:,} tokens. Nothing was changed."
-    )
+        return words.say("dry_run_empty")
+    cuts = words.cuts(plan.changes)
+    return words.say("dry_run", cuts=cuts, freed_tokens=plan.freed_tokens, used_tokens=plan.used_tokens)
 
 
-def _perform(session: Session, operation: AnyOperation, success: str) -> str:
+def _state(session: Session) -> str:
+    if not session.settings.enabled:
+        return "off"
+    if session.edit_state.paused:
+        return "paused"
+    return "dry" if session.settings.dry_run else "on"
+
+
+def _next_batch(session: Session) -> str:
+    if session.settings.dry_run:
+        return "prune_dry"
+    return "prune_queued" if session.dry_run().changes else "prune_empty"
+
+
+def _prompt_tokens(session: Session) -> int:
+    """The size that the page shows: the host's measure, or else the provider's last one, or else an estimate."""
+    usages = (sent.request.usage for sent in reversed(session.log.requests))
+    measured = next((usage.prompt for usage in usages if usage), None)
+    return session.facts.prompt_tokens or measured or session.log.surface.tokens
+
+
+def _perform(session: Session, operation: AnyOperation, words: Phrasebook) -> str | None:
+    """None if the operation succeeded, and otherwise the reason."""
     notice = session.perform(operation)
     if notice is None or notice.kind == "ok":
-        return success
-    return f"Nothing was changed: {session.problems.get(notice.code) or notice.code.replace('_', ' ')}"
+        return None
+    return words.say("refused", problem=session.problems.get(notice.code) or notice.code.replace("_", " "))

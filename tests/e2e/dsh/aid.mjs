@@ -22,7 +22,11 @@ export function apply(ctx, { addressFile, resumes }) {
       return { surfaceTokens, contextBreakdown, contextPressure, tokenUsage }
     },
     events: ({ id }) => ctx.sessions.get(id).snapshotEvents(),
-    command: async ({ id, line }) => (await ctx.commands.execute(ctx.agents.get(id), line, [], new AbortController().signal)).result,
+    command: ({ id, line }) =>
+      ctx.commands.execute(ctx.agents.get(id), line, [], new AbortController().signal).then(
+        ({ result }) => result,
+        ({ message }) => ({ kind: 'error', text: message }),
+      ),
   }
   const route = (path, handler) => ctx.effect(() => ctx.webServer.register({ kind: 'exact', path, handler }))
   for (const [name, answer] of Object.entries(questions)) {

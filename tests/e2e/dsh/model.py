@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 SUMMARY = "A summary that the model wrote."
 CACHED_TOKENS = 64
+TOO_LONG = {"type": "invalid_request_error", "message": "The prompt exceeds this model's maximum context length."}
 
 
 class Thought(NamedTuple):
@@ -148,6 +149,12 @@ class _Handler(BaseHTTPRequestHandler):
             return
         seen = Seen(json.loads(self.rfile.read(int(self.headers["content-length"]))))
         reply = self.server.reply_to(seen, compacting="x-deepseek-harness-compact" in self.headers)
+        if reply == [TOO_LONG]:
+            self.send_response(400)
+            self.send_header("content-type", "application/json")
+            self.end_headers()
+            self.wfile.write(json.dumps({"type": "error", "error": TOO_LONG}).encode())
+            return
         arguments = reply, CACHED_TOKENS + seen.size // 4, self.server.call_ids
         if self.path.endswith("/messages"):
             frames = [f"event: {event['type']}\ndata: {json.dumps(event)}" for event in _messages_events(*arguments)]
@@ -163,17 +170,19 @@ class _Handler(BaseHTTPRequestHandler):
 
 
 class Model(ThreadingHTTPServer):
-    """A reply in `script` is a text, a `Thought`, a `Use`, a list of them, or a function of the request."""
+    """A reply in `script` is a text, a `Thought`, a `Use`, a list of them, `TOO_LONG`, or a function of the request."""
 
     def __init__(self):
         super().__init__(("127.0.0.1", 0), _Handler)
         self.url = f"http://127.0.0.1:{self.server_port}"
         self.script, self.requests, self.compactions, self.call_ids = [], [], [], count(1)
+        self.while_compacting = lambda: None
         threading.Thread(target=self.serve_forever, args=(0.02,), daemon=True).start()
 
     def reply_to(self, seen, compacting):
         if compacting:
             self.compactions.append(seen)
+            self.while_compacting()
             return [SUMMARY]
         self.requests.append(seen)
         reply = self.script.pop(0) if self.script else "Done."

@@ -142,6 +142,45 @@ def undo_returns_the_hosts_prompt(chat):
     assert chat.say("Fourth.").texts("system") == own
 
 
+def plan_rules(chat):
+    """What plan mode adds to DSH's prompt. The session is left in plan mode."""
+    (own,) = begin(chat).texts("system")
+    chat.command("/plan")
+    planning = chat.say("Plan it.").texts("system")[-1]
+    rules = [line for line in planning.splitlines() if line not in own.splitlines()]
+    assert rules
+    return rules
+
+
+def plan_mode_comes_and_goes_under_an_override(chat):
+    rules = plan_rules(chat)
+    chat.command("/plan off")
+    chat.say("Stop planning.")
+    chat.do("replace", segmentId="seg-system", content=PROMPT)
+    assert chat.say("Third.").texts("system") == [PROMPT]
+    chat.command("/plan")
+    (planning,) = chat.say("Plan again.").texts("system")
+    assert [line for line in planning.splitlines() if line and line != PROMPT] == rules and PROMPT in planning
+    chat.command("/plan off")
+    assert chat.say("Fourth.").texts("system") == [PROMPT]
+
+
+def an_override_made_in_plan_mode_does_not_keep_its_rules(chat):
+    rules = plan_rules(chat)
+    shown = next(segment for segment in chat.ctm()["segments"] if segment["id"] == "seg-system")
+    chat.do("replace", segmentId="seg-system", content=f"{PROMPT}\n\n{shown['content']}")
+    (planning,) = chat.say("Third.").texts("system")
+    assert planning.startswith(PROMPT) and all(rule in planning for rule in rules)
+    chat.command("/plan off")
+    assert chat.say("Fourth.").texts("system") == [f"{PROMPT}\n\n{chat.requests[0].texts('system')[0]}"]
+
+
+def the_command_shows_the_size_that_the_tab_shows(chat):
+    begin(chat)
+    assert f"about {chat.ctm()['summary']['pressure']['tokens']:,} tokens" in chat.command("/trimtab")
+    assert "nothing to prune" in chat.command("/trimtab now")
+
+
 def usage_comes_from_the_hosts_projections(chat):
     begin(chat)
     meter, summary = chat.dsh.post("/aid/meter", id=chat.id), chat.ctm()["summary"]
@@ -164,6 +203,9 @@ PLAYS = [
     the_model_cannot_restore_what_was_deleted,
     the_prompt_is_replaced_and_not_followed,
     undo_returns_the_hosts_prompt,
+    plan_mode_comes_and_goes_under_an_override,
+    an_override_made_in_plan_mode_does_not_keep_its_rules,
+    the_command_shows_the_size_that_the_tab_shows,
     usage_comes_from_the_hosts_projections,
 ]
 

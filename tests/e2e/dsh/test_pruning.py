@@ -135,6 +135,7 @@ def test_habits_from_dsh_jev_prune_and_the_hosts_automatic_compaction(rig):
         assert (beat["sessionId"], beat["config"]["head_chars"], beat["gate"]["threshold"]) == ("habits", 120, 409_200)
         assert "wording in the plugin's config no longer applies" in dsh.stderr
 
+        chat.command("/trimtab pause")
         assert SUMMARY in chat.say("Read on.", *map(read, range(7, 24))).text
         assert "entry 80 of file 0:" in chat.say("Back.", use("context_search", query="entry 80 of file 0:")).text
         assert chat.meter_agrees()

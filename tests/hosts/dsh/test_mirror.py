@@ -14,7 +14,7 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role, Source
 from trimtab.editing import operations as ops
 from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S, Mirror
-from trimtab.hosts.dsh.protocol import Prompt, Step, Update
+from trimtab.hosts.dsh.protocol import Batch, Prompt, Update
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
@@ -42,7 +42,7 @@ class Plugin:
     def run_step(self):
         """A turn's first hooks. Gives what was logged."""
         self.rows.start_turn()
-        logged, step = [], Step(ask="again")
+        logged, step = [], Batch(ask="again")
         while step.ask != "no_more":
             if step.ask == "in_step":
                 self.rows.start_step()
@@ -108,7 +108,7 @@ def test_the_log_comes_to_hold_what_the_page_promised_and_a_new_child_agrees(ver
 def test_nothing_is_offered_between_turns():
     plugin = Plugin(history())
     plugin.do(ops.Replace, plugin.segment("left a"), "New.")
-    assert plugin.mirror.step([]) == Step()
+    assert plugin.mirror.step([]) == Batch()
 
 
 def test_a_replayed_question_does_not_pass_for_newly_typed():
@@ -147,7 +147,7 @@ def test_an_unknown_format_is_shown_and_never_changed(version):
     plugin.do(ops.SetRealtime, True)
     assert plugin.do(ops.Delete, plugin.segment("left a")) == "session_not_live"
     plugin.do(ops.Replace, "seg-system", "Another prompt.")
-    assert plugin.run_step() == [] and plugin.mirror.prompt() == Prompt()
+    assert plugin.run_step() == [] and plugin.mirror.prompt.for_step("The prompt.") == Prompt()
 
 
 def test_an_event_that_cannot_be_followed_ends_all_changes():

@@ -8,7 +8,7 @@ from aiohttp.test_utils import TestClient, TestServer
 from tests.formats.dsh.rows import Rows
 from trimtab.hosts.dsh import server
 from trimtab.hosts.dsh.protocol import VERSION, Greeting
-from trimtab.hosts.dsh.server import KEPT_PAST_SESSIONS, Host
+from trimtab.hosts.dsh.server import KEPT_PAST_SESSIONS, DshHost
 
 
 def post(host, *updates, token="token"):
@@ -23,7 +23,7 @@ def post(host, *updates, token="token"):
 
 
 def new_host(home):
-    return Host(Greeting(VERSION, "token"), {"TRIMTAB_HOME": str(home)})
+    return DshHost(Greeting(VERSION, "token"), {"TRIMTAB_HOME": str(home)})
 
 
 def update(session_id="s", start=0, live=True):

@@ -63,6 +63,7 @@ def patch() -> None:
 def serve() -> None:
     """Be the plugin's child: read its greeting, print the port, and answer until stdin closes."""
     import asyncio
+    import gettext
     import json
     import signal
     import threading
@@ -71,8 +72,10 @@ def serve() -> None:
 
     from trimtab.cli.serving import listening
     from trimtab.hosts.dsh.protocol import VERSION, Greeting
-    from trimtab.hosts.dsh.server import Host
+    from trimtab.hosts.dsh.server import DshHost
+    from trimtab.tools.status import Phrasebook
     from trimtab.web.app import add_page
+    from trimtab.web.language import DOMAIN, LOCALE_FOLDER, choose_language
 
     try:
         greeting = msgspec.convert(json.loads(sys.stdin.buffer.readline()), Greeting)
@@ -80,20 +83,25 @@ def serve() -> None:
         raise TrimtabError("Only the DSH plugin runs this command.") from None
     if greeting.version != VERSION:
         raise TrimtabError("The plugin is from another version of trimtab. Run `trimtab dsh install` again")
-    host = Host(greeting, os.environ)
+
+    def phrasebook(language: str) -> Phrasebook:
+        catalog = gettext.translation(DOMAIN, LOCALE_FOLDER, [choose_language(language, "")], fallback=True)
+        return Phrasebook(catalog.gettext)
+
+    host = DshHost(greeting, os.environ, phrasebook)
     app = host.app()
     add_page(app, host, host.settings, greeting.token, embedded=True)
 
     def exit_with_dsh() -> None:
         while os.read(sys.stdin.fileno(), 1024):
             pass
-        os._exit(0)  # even in mid-step: all that was acknowledged is in the store
+        os._exit(0)  # This is safe even in a step, because all that was acknowledged is in the store.
 
     async def run() -> None:
         async with listening(app) as root:
             click.echo(json.dumps({"port": int(root.rpartition(":")[2]), **host.offer()}))
             await asyncio.Event().wait()
 
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is for DSH, which may only cancel a turn
+    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is meant for DSH, which may just cancel a turn.
     threading.Thread(target=exit_with_dsh, daemon=True).start()
     asyncio.run(run())

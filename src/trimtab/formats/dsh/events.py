@@ -24,6 +24,7 @@ class Header(Struct, frozen=True, rename="camel"):
     created_at: UnixMilliseconds | None = None
     cwd: str | None = None
     parent_session: str | None = None
+    is_seeded: bool = False  # The log starts with a copy of the parent's, as in a fork.
 
 
 class Replacement(Struct, frozen=True, rename="camel"):

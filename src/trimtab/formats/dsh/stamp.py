@@ -30,6 +30,7 @@ class Part(Struct, frozen=True, omit_defaults=True):
     reason: Reason = Reason.HOST
     hides: Count = 0
     shows: tuple[Label, ...] = ()
+    kept: tuple[tuple[Count, Count], ...] | None = None  # See `Change.kept`.
 
 
 class Stamp(Struct, frozen=True):
@@ -70,6 +71,12 @@ class Rewrite:
         for part in self._stamp.parts:
             span, shown = span[part.keeps :], shown[part.keeps :]
             if part.hides or part.shows:
-                hidden, messages = span[: part.hides], shown[: len(part.shows)]
-                yield Change(batch=self._stamp.batch, reason=part.reason, span=hidden, messages=messages, time=time)
+                yield Change(
+                    batch=self._stamp.batch,
+                    reason=part.reason,
+                    span=span[: part.hides],
+                    messages=shown[: len(part.shows)],
+                    time=time,
+                    kept=part.kept,
+                )
             span, shown = span[part.hides :], shown[len(part.shows) :]

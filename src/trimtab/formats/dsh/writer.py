@@ -46,8 +46,12 @@ class Writer:
     def needs_replay(self, changes: Sequence[Change]) -> bool:
         return not all(needs_no_roles(self._messages(self._nodes(change)), change.messages) for change in changes)
 
+    def needs_turn(self, changes: Sequence[Change]) -> bool:
+        """DSH cannot load a log in which a result was replaced between turns."""
+        return self.needs_replay(changes) or any(change.messages[0].role is not Role.USER for change in changes)
+
     def patches(self, changes: Sequence[Change]) -> list[Patch]:
-        """A replay is valid only inside an open step. The rest need an open turn."""
+        """A replay is valid only inside an open step. See also `needs_turn`."""
         if self.needs_replay(changes):
             return [self._replay(sorted(changes, key=lambda change: self._at[change.span[0]]))]
         return [self._in_place(change) for change in changes]
@@ -101,8 +105,15 @@ class Writer:
                 yield Draft("tool/result", {**message.raw, **step, "message": {**body, "id": _new_id()}})
 
     def _user(self, message: Message, *, as_typed: bool) -> Draft:
-        """A copy must not pass for newly typed, and DSH loads a summary's source only inside its own compaction."""
-        keeps_source = message.source is Source.INJECTED or (as_typed and message.source is Source.PERSON)
+        """The event for a user message. Most get trimtab as their source, because DSH acts on the others.
+
+        A copy of a person's message must not pass for newly typed. DSH loads a summary's source only inside its own
+        compaction. And DSH would take a shortened reminder for its latest one, and add that one again.
+        """
+        is_unchanged = message.raw is not None and message.raw.get("content") == _content(message)
+        keeps_source = (is_unchanged and message.source is Source.INJECTED) or (
+            as_typed and message.source is Source.PERSON
+        )
         ours = {"kind": "plugin:trimtab"} if self._format >= 4 else {"kind": "plugin", "plugin": "trimtab"}
         source = message.raw["source"] if keeps_source else ours
         return Draft("user/message", {"id": _new_id(), "role": "user", "content": _content(message), "source": source})
@@ -125,7 +136,7 @@ class Writer:
 
 def _part(change: Change, keeps: int) -> Part:
     labels = tuple(Label(m.origin, m.source, m.quotes, m.turn, m.step) for m in change.messages)
-    return Part(keeps, change.reason, len(change.span), labels)
+    return Part(keeps, change.reason, len(change.span), labels, change.kept)
 
 
 def _reply(message: Message) -> Json:

@@ -1,4 +1,8 @@
-"""One DSH session as the child knows it: the log so far, and the answer to each of the plugin's hooks."""
+"""One DSH session as the Python child knows it, and the answer to each of the plugin's hooks.
+
+DSH's log is the truth. The mirror reads each new event into a `Session`, asks that session what is due, and turns the
+answer into events for the plugin to append. It learns that a change was made only when those events come back.
+"""
 
 import logging
 import time
@@ -11,15 +15,18 @@ from trimtab.context.change import Change, Refusal
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log
 from trimtab.context.message import block_tokens
-from trimtab.editing.state import Kind, Stage
+from trimtab.context.redaction import Redaction
+from trimtab.editing.state import Edit, Kind, Stage
 from trimtab.formats.dsh.events import WRITABLE_FORMATS, Json, block_of
 from trimtab.formats.dsh.reader import BadRow, Reader
 from trimtab.formats.dsh.writer import CannotReplay, Writer
-from trimtab.hosts.dsh.protocol import Prompt, Step, Update
+from trimtab.hosts.dsh import redaction
+from trimtab.hosts.dsh.prompt import PromptOverride
+from trimtab.hosts.dsh.protocol import Batch, Update
 from trimtab.sessions.session import Session
 from trimtab.tools.definitions import RESTORE_TOOL
 
-NOTICE_LIFETIME_S = 600  # of a problem that is over
+NOTICE_LIFETIME_S = 600  # The page shows a problem that is over for this long.
 
 logger = logging.getLogger(__name__)
 
@@ -27,79 +34,104 @@ logger = logging.getLogger(__name__)
 class Mirror:
     def __init__(self, session: Session, header: Json) -> None:
         self.session, self.reader = session, Reader(header)
-        self.live = False
-        self._notices: dict[str, float] = {}  # when each ends, by its code
-        self._offered: tuple[str, int] | None = None  # a prompt override, and how many requests came before it
+        self.prompt = PromptOverride(session)
+        self.live = False  # Whether DSH has loaded the session.
+        self._notice_ends: dict[str, float] = {}  # The keys are the codes of problems.
+        self._redactions: tuple[Redaction, ...] = ()  # The session's log is free of these secrets.
 
     def restart(self, header: Json) -> None:
+        """Forget all events, because the plugin sends them again from the first."""
         self.reader = Reader(header)
         self.session.reload(Log())
         self.session.resolve("unknown_format")
 
     def update(self, update: Update) -> None:
-        session, reader = self.session, self.reader
-        if reader.header.version not in WRITABLE_FORMATS:
-            known = " and ".join(map(str, WRITABLE_FORMATS))
-            self._stop_writing(f"This DSH writes log format {reader.header.version}, and trimtab knows {known}.")
-        for row in update.events:
-            try:
-                session.extend(reader.read(row))
-            except (BadRow, Refusal) as error:
-                self._stop_writing(str(error))
+        session = self.session
+        self._read(update.events)
         self.live = update.live
         writable = update.live and "unknown_format" not in session.problems
         capabilities = HostCapabilities(writable, session.settings.keep_roles, RESTORE_TOOL)
         if capabilities != session.capabilities:
             session.capabilities = capabilities
             session.notify()
-        facts = session.facts
-        facts.agent, facts.parent_id = "dsh", reader.header.parent_session
-        facts.model, facts.window_tokens = reader.route.model, reader.window_tokens
-        if update.readings:
-            facts.usage, facts.prompt_tokens = update.readings.usage, update.readings.prompt_tokens
-            facts.uploads_log = update.readings.uploads_log
-        self._watch_edits()
-        for code in [code for code, end in self._notices.items() if end < time.time()]:
-            del self._notices[code]
+        self._update_facts(update)
+        session.refresh()
+        self._redact_log()
+        self._report_missed_edits()
+        for code in [code for code, end in self._notice_ends.items() if end < time.time()]:
+            del self._notice_ends[code]
             session.resolve(code)
 
     def notice(self, code: str, detail: str) -> None:
-        self._notices[code] = time.time() + NOTICE_LIFETIME_S
+        """Show a problem on the page for a while."""
+        self._notice_ends[code] = time.time() + NOTICE_LIFETIME_S
         self.session.report(code, detail)
 
-    def prompt(self) -> Prompt:
-        """DSH writes its system prompt anew for each step, so an override is given each time."""
-        session, log = self.session, self.session.log
-        session.refresh()
-        overrides = {edit.content for edit in session.edit_state.edits if edit.kind is Kind.PROMPT and edit.queued}
-        if not overrides or not session.capabilities.writable:
-            return Prompt()
-        text = session.edit_state.prompt_override
-        in_view = [prompt.text for prompt in log.prompts if log.surface.current(prompt.origin) is prompt]
-        if text is None:
-            return Prompt(replaces=not overrides.isdisjoint(in_view))
-        self._offered = (text, len(log.requests))
-        return Prompt(text, replaces=in_view != [text])
-
-    def step(self, incoming: Iterable[Json]) -> Step:
-        """The next batch for this request. The plugin logs it, and asks again if told to."""
+    def step(self, incoming: Iterable[Json]) -> Batch:
+        """The next batch for the coming request: redactions, then each edit by itself, and pruning last."""
         session = self.session
-        if not self.reader.turn_open:  # DSH cannot load a log with a result replaced between turns
-            return Step()
+        if not self.reader.turn_open:
+            return Batch()
+        if session.capabilities.writable and (changes := redaction.due_changes(self.reader, session)):
+            return Batch(Writer(self.reader).patches(changes), "again")
         while changes := session.due_edit():
-            if (step := self._edit(changes)) is not None:
-                return step
+            if (batch := self._edit(changes)) is not None:
+                return batch
         try:
-            with self._without_roles():  # to log the tail again at each rewrite would swell the log
+            # Keeping roles would log the session's tail again with every batch, which would swell DSH's log.
+            with self._without_roles():
                 changes = session.due_pruning(time.time(), sum(block_tokens(block_of(block)) for block in incoming))
             write_heartbeat(session)
-        except Exception as error:  # a restart would meet the same fault, and keep edits and the page away meanwhile
+            return Batch(Writer(self.reader).patches(changes) if changes else [])
+        except Exception as error:  # A new child would meet the same fault, and edits would have to wait for it.
             logger.exception("Pruning failed")
             self.notice("pruning_refused", repr(error))
-            return Step()
-        return Step(Writer(self.reader).patches(changes) if changes else [])
+            return Batch()
 
-    def _edit(self, changes: Sequence[Change]) -> Step | None:
+    def between_turns(self) -> Batch:
+        """The next waiting edit, for `/compact`. DSH can log nothing but user messages while no turn is open."""
+        changes = () if self.reader.turn_open else self.session.due_edit()
+        if not changes:
+            return Batch()
+        writer = Writer(self.reader)
+        return Batch(ask="in_turn") if writer.needs_turn(changes) else Batch(writer.patches(changes), "again")
+
+    def has_waiting_edits(self) -> bool:
+        return self.session.capabilities.writable and bool(self._waiting_edits())
+
+    def _read(self, rows: Iterable[object]) -> None:
+        version, redactor = self.reader.header.version, self.session.edit_state.redactor
+        if version not in WRITABLE_FORMATS:
+            known = " and ".join(map(str, WRITABLE_FORMATS))
+            self._stop_writing(f"This DSH writes log format {version}, and trimtab knows {known}.")
+        for row in rows:
+            try:
+                self.session.extend(map(redactor.entry, self.reader.read(row)))
+            except (BadRow, Refusal) as error:
+                self._stop_writing(str(error))
+
+    def _update_facts(self, update: Update) -> None:
+        facts, reader = self.session.facts, self.reader
+        facts.agent, facts.parent_id = "dsh", reader.header.parent_session
+        facts.model, facts.window_tokens = reader.route.model, reader.window_tokens
+        if update.compaction:
+            facts.compacts_at_tokens = update.compaction.threshold_tokens(reader.route)
+        if update.readings:
+            facts.usage, facts.prompt_tokens = update.readings.usage, update.readings.prompt_tokens
+            facts.uploads_log = update.readings.uploads_log
+
+    def _redact_log(self) -> None:
+        """After a new redaction, take its secret out of the log that the model's tools and the judge read."""
+        edit_state = self.session.edit_state
+        if edit_state.redactions != self._redactions:
+            self._redactions = edit_state.redactions
+            self.session.reload(Log(map(edit_state.redactor.entry, self.session.log.entries)))
+
+    def _waiting_edits(self) -> list[Edit]:
+        edits, log = self.session.edit_state.real_edits, self.session.log
+        return [edit for edit in edits if edit.kind is not Kind.PROMPT and edit.stage(log) is not Stage.APPLIED]
+
+    def _edit(self, changes: Sequence[Change]) -> Batch | None:
         """None if the edit failed."""
         writer = Writer(self.reader)
         try:
@@ -108,10 +140,10 @@ class Mirror:
             self.notice("roles_not_kept", f"An edit could not keep its roles, because {cause}.")
             with self._without_roles():
                 changes = self.session.due_edit()
-            return Step(writer.patches(changes), "again") if changes else None
+            return Batch(writer.patches(changes), "again") if changes else None
         if writer.needs_replay(changes) and not self.reader.step_open:
-            return Step([], "in_step")
-        return Step(patches, "again")
+            return Batch(ask="in_step")
+        return Batch(patches, "again")
 
     @contextmanager
     def _without_roles(self) -> Iterator[None]:
@@ -122,19 +154,12 @@ class Mirror:
         finally:
             self.session.capabilities = capabilities
 
-    def _watch_edits(self) -> None:
+    def _report_missed_edits(self) -> None:
         """Say so if a request went out without an edit that was waiting for it."""
-        session, log = self.session, self.session.log
-        if self._offered and len(log.requests) > self._offered[1]:
-            (text, _), self._offered = self._offered, None
-            for edit in session.edit_state.real_edits:
-                if edit.kind is Kind.PROMPT and edit.content == text and edit.stage(log) is Stage.QUEUED:
-                    session.fail(edit.id, "prompt_fixed")
-        sent_at = (log.requests[-1].request.time or 0) if log.requests and self.live else 0
-        waiting = [
-            edit for edit in session.edit_state.real_edits if edit.kind is not Kind.PROMPT and edit.time < sent_at
-        ]
-        if any(edit.stage(log) is not Stage.APPLIED for edit in waiting):
+        self.prompt.drop_if_ignored()
+        requests = self.session.log.requests
+        sent_at = requests[-1].request.time if requests and self.live else None
+        if sent_at and any(edit.time < sent_at for edit in self._waiting_edits()):
             self.notice("edit_late", "A request went out before an edit could be applied.")
 
     def _stop_writing(self, cause: str) -> None:

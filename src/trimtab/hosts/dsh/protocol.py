@@ -1,4 +1,8 @@
-"""What the plugin and its child say to each other. Private: `VERSION` here and in child.js must agree."""
+"""What the plugin and its Python child say to each other.
+
+This is no public interface, but a profile may hold an older copy of the plugin. So a new field is optional, and any
+other change raises `VERSION` both here and in child.js.
+"""
 
 from typing import Any, Literal
 
@@ -7,6 +11,7 @@ from msgspec import Struct
 from trimtab.context.usage import Usage
 from trimtab.formats.dsh.events import Json
 from trimtab.formats.dsh.writer import Patch
+from trimtab.hosts.dsh.compaction import CompactionPolicy
 
 VERSION = 1
 
@@ -54,17 +59,22 @@ class Readings(Struct, frozen=True, rename="camel"):
 
 
 class Update(Struct, frozen=True, rename="camel"):
-    """Every request brings a session's events from `start` on. The last four fields belong to its hook."""
+    """Every request brings a session's events from `start` on. Those from `incoming` on serve one hook each."""
 
     header: Json
     start: int
     events: list[Any]
     live: bool
+    has_more: bool = False  # A long log comes in several updates.
     readings: Readings | None = None
+    compaction: CompactionPolicy | None = None  # None while DSH has no agent for the session
     incoming: list[Json] = []  # the blocks that this step will add
+    host_prompt: str | None = None  # the system prompt that DSH has assembled for this step
+    messages: list[Json] = []  # those of an outgoing request that are to be redacted
     tool: str = ""
     arguments: Any = None
-    input: str = ""
+    input: str = ""  # what the person typed after a command
+    language: str = ""
 
 
 class Prompt(Struct, frozen=True):
@@ -72,6 +82,8 @@ class Prompt(Struct, frozen=True):
     replaces: bool = False  # otherwise DSH may add a changed prompt after the old one
 
 
-class Step(Struct, frozen=True):
+class Batch(Struct, frozen=True):
+    """What the plugin should log, and when it should ask for more: at once, or once a step or a turn is open."""
+
     patches: list[Patch] = []
-    ask: Literal["no_more", "again", "in_step"] = "no_more"  # `in_step`: again, once the step is open
+    ask: Literal["no_more", "again", "in_step", "in_turn"] = "no_more"

@@ -10,6 +10,7 @@ from aiohttp import web
 from trimtab.compat.jev_prune.tools import tools_for
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Source
+from trimtab.hosts.dsh import redaction
 from trimtab.hosts.dsh.mirror import Mirror
 from trimtab.hosts.dsh.protocol import Greeting, Update
 from trimtab.sessions.catalog import Catalog, Listing
@@ -18,40 +19,42 @@ from trimtab.settings.loading import SettingsError, load, print_warning, store_p
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
 from trimtab.tools.definitions import run_tool
-from trimtab.tools.status import COMMAND_HINT, run_command
+from trimtab.tools.status import COMMAND_HINT, ENGLISH, Phrasebook, run_command
 
 MAX_UPDATE_BYTES = 2**30
-KEPT_PAST_SESSIONS = 8  # the plugin sends any other again when it is wanted
+KEPT_PAST_SESSIONS = 8  # The plugin sends an older one's events again when the page asks for it.
 COMMANDS = {"trimtab": "Show or steer context pruning", "jev": "The same as /trimtab"}
 
-HOOKS: dict[str, Callable[[Mirror, Update], object]] = {
-    "sync": lambda mirror, update: None,
-    "prompt": lambda mirror, update: mirror.prompt(),
-    "step": lambda mirror, update: mirror.step(update.incoming),
-    "tool": lambda mirror, update: run_tool(
-        mirror.session,
-        update.tool,
-        update.arguments if isinstance(update.arguments, dict) else None,
-        tools_for(mirror.session.settings),
-    ),
-    "command": lambda mirror, update: run_command(mirror.session, update.input),
-}
 
+class DshHost(Catalog):
+    """Answers the plugin, and gives the page its sessions. `phrasebook` takes a language tag such as `zh-CN`."""
 
-class Host(Catalog):
-    """Also the page's catalog."""
-
-    def __init__(self, greeting: Greeting, environ: Mapping[str, str]) -> None:
-        self._greeting = greeting
+    def __init__(
+        self,
+        greeting: Greeting,
+        environ: Mapping[str, str],
+        phrasebook: Callable[[str], Phrasebook] = lambda language: ENGLISH,
+    ) -> None:
+        self._greeting, self._phrasebook = greeting, phrasebook
+        self._hooks: dict[str, Callable[[Mirror, Update], object]] = {
+            "sync": lambda mirror, update: None,
+            "prompt": lambda mirror, update: mirror.prompt.for_step(update.host_prompt),
+            "step": lambda mirror, update: mirror.step(update.incoming),
+            "idle": lambda mirror, update: mirror.between_turns(),
+            "waiting": lambda mirror, update: mirror.has_waiting_edits(),
+            "redact": lambda mirror, update: redaction.outgoing(update.messages, mirror.session.edit_state.redactor),
+            "tool": self._run_tool,
+            "command": self._run_command,
+        }
         self._store = Store(store_path(environ))
-        self._mirrors: dict[str, Mirror] = {}  # the least recently used first
+        self._mirrors: dict[str, Mirror] = {}  # The least recently used one comes first.
         self._bad_settings: str | None = None
         try:
             if not isinstance(greeting.config, dict | None):
                 raise SettingsError("The plugin's config must be a mapping of settings.")
             self.settings = load(environ, plugin_row=greeting.config)
         except SettingsError as error:
-            # To exit would also take the tab away, and with it the place to say this.
+            # The child does not exit, because the tab is where it can tell the person about the mistake.
             self._bad_settings = f"{error} Nothing is pruned until this is mended and DSH is started again."
             self.settings = Settings(enabled=False)
             print_warning(self._bad_settings)
@@ -71,7 +74,7 @@ class Host(Catalog):
 
     def app(self) -> web.Application:
         app = web.Application(client_max_size=MAX_UPDATE_BYTES)
-        app.router.add_post(f"/dsh/{{hook:{'|'.join(HOOKS)}}}", self._answer)
+        app.router.add_post(f"/dsh/{{hook:{'|'.join(self._hooks)}}}", self._answer)
         return app
 
     def session(self, session_id: str) -> Session | None:
@@ -85,14 +88,22 @@ class Host(Catalog):
         given = request.headers.get("Authorization", "").encode(errors="replace")
         if not hmac.compare_digest(given, f"Bearer {self._greeting.token}".encode()):
             raise web.HTTPUnauthorized
-        # The standard library's JSON, since it takes lone surrogates.
+        # This uses the standard library's parser, because msgspec's refuses the lone surrogates that JavaScript writes.
         update = msgspec.convert(json.loads(await request.read()), Update)
         mirror = self._mirror(update)
         if mirror is None:
             return web.json_response({"resend": True})
         mirror.update(update)
-        answer = HOOKS[request.match_info["hook"]](mirror, update)
-        return web.json_response({"answer": msgspec.to_builtins(answer)})
+        answer = self._hooks[request.match_info["hook"]](mirror, update)
+        redaction_count = len(mirror.session.edit_state.redactions)
+        return web.json_response({"answer": msgspec.to_builtins(answer), "redactionCount": redaction_count})
+
+    def _run_tool(self, mirror: Mirror, update: Update) -> str:
+        arguments = update.arguments if isinstance(update.arguments, dict) else None
+        return run_tool(mirror.session, update.tool, arguments, tools_for(self.settings))
+
+    def _run_command(self, mirror: Mirror, update: Update) -> str:
+        return run_command(mirror.session, update.input, self._phrasebook(update.language))
 
     def _mirror(self, update: Update) -> Mirror | None:
         """None if the events do not follow on from those that are here."""
@@ -111,7 +122,6 @@ class Host(Catalog):
 
     def _open(self, session_id: str, update: Update) -> Mirror:
         session = Session(SessionKey("dsh", session_id), HostCapabilities(writable=False), self.settings, self._store)
-        session.refresh()
         mirror = Mirror(session, update.header)
         if self._bad_settings:
             session.report("bad_settings", self._bad_settings)

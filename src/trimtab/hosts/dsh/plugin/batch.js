@@ -40,14 +40,15 @@ function examineReplay(events, format, { turn, step }) {
   })
 }
 
-// Gives the surface after the patch.
-function examinePatch(surface, { nodes, events }, format, openStep) {
+// Returns the surface after the patch. The surface is the list of the events that the model is sent.
+function examinePatch(surface, { nodes, events }, format, { isTurnOpen, openStep }) {
   const [first, ...rest] = events
   const at = surface.findIndex(event => event.seq === nodes[0])
   const hidden = surface.slice(at, at + nodes.length)
   demand(at > 0 && isDeepStrictEqual(hidden.map(event => event.seq), nodes), 'a range that is not on the surface')
   examineMessage(first, format)
   if (first.type !== 'user/message') {
+    demand(isTurnOpen, 'a result replaced between turns')
     demand(first.type === 'tool/result' && nodes.length === 1, 'a replacement that DSH refuses')
     demand(isDeepStrictEqual(withoutBody(first, format), withoutBody(hidden[0], format)), 'more than a new body')
   }
@@ -70,11 +71,11 @@ function unpaired(surface) {
   return ids
 }
 
-// Throws, and logs nothing, if any patch is unsound. Call it only while a hook holds the turn open.
-export function commit(session, meter, patches, openStep) {
+// Throws, and logs nothing, if any patch is unsound. `moment` says whether a turn is open, and which step.
+export function commit(session, meter, patches, moment) {
   const before = session.surface.nodes.map(seq => session.eventAt(seq))
   const format = session.header.version
-  const after = patches.reduce((surface, patch) => examinePatch(surface, patch, format, openStep), before)
+  const after = patches.reduce((surface, patch) => examinePatch(surface, patch, format, moment), before)
   demand(unpaired(after).isSubsetOf(unpaired(before)), 'a call parted from its result')
   const prices = new Map(meter.measure(session).nodes.map(node => [node.seq, node.heuristicTokens]))
   for (const { nodes, stamp = null, events: [first, ...rest] } of patches) {

@@ -32,8 +32,7 @@ function refuse(response, url, status, error) {
   response.end(isTab ? error : JSON.stringify({ ok: false, error }))
 }
 
-// `sync(run, log)` brings the child's copy of a session up to date.
-export function servePage(ctx, child, sync) {
+export function servePage(ctx, child, sessions) {
   const streams = new Map() // the session that each open event stream follows
   const due = new Set()
 
@@ -56,6 +55,10 @@ export function servePage(ctx, child, sync) {
     const rejection = ctx.connection.requestRejection(request)
     if (rejection) return void response.writeHead(rejection).end()
     const url = new URL(request.url, 'http://dsh')
+    if (url.pathname === '/ctm/language') {
+      sessions.language = url.searchParams.get('lang') ?? ''
+      return void response.writeHead(204).end()
+    }
     const body = await bodyOf(request)
     if (!body) return refuse(response, url, 413, `The request is larger than ${MAX_BODY_BYTES / 2 ** 20} MiB.`)
     const id = sessionIdOf(url, body)
@@ -67,7 +70,10 @@ export function servePage(ctx, child, sync) {
     }
     const headers = Object.fromEntries(Object.entries(request.headers).filter(([name]) => FORWARDED.includes(name)))
     const sized = { ...headers, 'content-length': body.length }
-    const synced = async run => (log && (await sync(run, log)), run)
+    async function synced(run) {
+      if (log) await sessions.sync(run, log)
+      return run
+    }
     const forward = run => run.request(request.method, url.pathname + url.search, sized, body)
     try {
       // Only a read is tried twice: the child may have stored an edit before it failed.
@@ -88,7 +94,7 @@ export function servePage(ctx, child, sync) {
     due.add(session)
     setTimeout(() => {
       due.delete(session)
-      child.use(run => sync(run, session)).catch(() => {})
+      child.use(run => sessions.sync(run, session)).catch(() => {})
     }, PUSH_DELAY_MS)
   }
 

@@ -1,0 +1,86 @@
+"""DSH's own compaction in a session that a person has edited, judged by what the model and the summariser received."""
+
+import pytest
+
+from tests.e2e.dsh.model import SUMMARY, TOO_LONG, use
+from tests.e2e.dsh.plays import perform
+from tests.e2e.dsh.rig import read
+
+SECRET = "secret of the cherry"
+
+
+def begin(chat):
+    chat.say("First question.", read(0), read("cherry"), read(1), "First answer.")
+    chat.say("Second question.", "Second answer.")
+    chat.do("setRealtime", enabled=True)
+    chat.dsh.model.compactions.clear()
+    return chat.dsh.model.compactions
+
+
+def cannot_get_the_secret_back(chat):
+    searches = [use("context_search", query="secret of the ch"), use("context_search", query="entry 80 of file 0:")]
+    seen = chat.say("Look for it.", searches)
+    assert SUMMARY in seen.text and "entry 80 of file 0: the quick" in seen.texts("result")[-1]
+    assert SECRET not in seen.text
+
+
+def a_waiting_delete_and_edit_come_before_the_command(chat):
+    summarised = begin(chat)
+    chat.delete(SECRET)
+    chat.replace("First question.", "Another question.")
+    assert chat.command("/compact").startswith("Compacted")
+    (seen,) = summarised
+    assert SECRET not in seen.text and "First question." not in seen.text and "Another question." in seen.text
+    assert seen.is_paired() and not chat.ctm().get("applyError")
+    cannot_get_the_secret_back(chat)
+
+
+def the_command_is_held_back_for_an_edit_that_needs_a_turn(chat):
+    summarised = begin(chat)
+    chat.replace(SECRET, "Nothing here.")
+    assert "Send a message first" in chat.command("/compact") and not summarised
+    chat.say("Third question.")
+    assert chat.command("/compact").startswith("Compacted")
+    assert "Nothing here." in summarised[0].texts("result") and SECRET not in summarised[0].text
+    cannot_get_the_secret_back(chat)
+
+
+def a_summary_is_discarded_after_a_delete_while_it_was_written(chat):
+    summarised, model = begin(chat), chat.dsh.model
+    model.while_compacting = lambda: len(summarised) == 1 and chat.delete(SECRET)
+    assert not chat.command("/compact").startswith("Compacted")
+    assert chat.command("/compact").startswith("Compacted")
+    model.while_compacting = lambda: None
+    assert SECRET not in summarised[1].text
+    cannot_get_the_secret_back(chat)
+
+
+def a_waiting_delete_comes_before_the_compaction_of_a_refused_prompt(chat):
+    summarised = begin(chat)
+    chat.do("setPaused", paused=True)
+
+    def delete_and_refuse(seen):
+        chat.delete(SECRET)
+        return TOO_LONG
+
+    chat.say("Third question.", delete_and_refuse, TOO_LONG, "Third answer.")
+    assert SECRET not in chat.requests[-2].text and SECRET not in summarised[0].text
+    assert SUMMARY in chat.requests[-1].text
+
+
+PLAYS = [
+    a_waiting_delete_and_edit_come_before_the_command,
+    the_command_is_held_back_for_an_edit_that_needs_a_turn,
+    a_summary_is_discarded_after_a_delete_while_it_was_written,
+    a_waiting_delete_comes_before_the_compaction_of_a_refused_prompt,
+]
+
+
+@pytest.fixture(scope="module")
+def outcomes(rig):
+    return perform(rig, PLAYS)
+
+
+@pytest.mark.parametrize("play", PLAYS)
+def test_live_and_after_resuming_with_and_without_the_plugin(outcomes, play):
+    outcomes[play].check()
