@@ -4,24 +4,28 @@ import heapq
 import re
 from bisect import bisect
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
 from itertools import pairwise
 
 from trimtab.context.calls import argument_text, classify
 from trimtab.context.change import Reason
-from trimtab.context.log import Log, Sent
-from trimtab.context.message import Call, Message
+from trimtab.context.log import Applied, Log, Request, Sent
+from trimtab.context.message import Call, Message, Role, Source
+from trimtab.context.money import Rates
 from trimtab.context.pairing import pairs
 from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
 
-MIN_REPEATED_SHARE = 0.5  # of a read's text. Two ranges of one file share a few lines by chance
-MIN_MISSED_TOKENS = 2048  # providers cache in blocks, and never the very end of a prompt
+MIN_REPEATED_SHARE = 0.5  # Two ranges of one file share a few lines by chance, so less than this is no repeat.
+MIN_MISSED_TOKENS = 2048  # Providers cache in blocks, and never the very end of a prompt.
 MIN_MISSED_SHARE = 0.1
-SHORTEST_TTL_S = 300  # most providers promise no more, though a cache often lasts longer
+SHORTEST_TTL_S = 300  # Most providers promise no more, though a cache often lasts longer.
 LABEL_CHARS = 120
+MIN_TELLING_OUTPUT_TOKENS = 1000
+
+RatesOf = Callable[[Request], Rates | None]
 
 _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|: )", re.MULTILINE)
 
@@ -29,16 +33,20 @@ _LINE_NUMBER = re.compile(r"^ *\d+(?:\t|→|: )", re.MULTILINE)
 @dataclass(frozen=True)
 class RepeatedRead:
     path: str
-    origins: tuple[str, ...]  # of the results that mostly repeated what was in view already
-    tokens: int  # estimated, of the repeated lines
+    origins: tuple[str, ...]  # These results mostly repeated what was in view already.
+    tokens_by_result: tuple[int, ...]  # The estimated size of the repeated lines in each of them.
+
+    @property
+    def tokens(self) -> int:
+        return sum(self.tokens_by_result)
 
 
 @dataclass(frozen=True)
 class LargeResult:
     origin: str
     tool: str
-    label: str  # the start of the call's arguments, on one line
-    tokens: int  # estimated
+    label: str  # The start of the call's arguments, on one line.
+    tokens: int  # An estimate.
 
 
 class Cause(StrEnum):
@@ -60,9 +68,9 @@ CAUSES = {
 
 @dataclass(frozen=True)
 class CacheMiss:
-    request: int  # index into `Log.requests`
+    request: int  # An index into `Log.requests`.
     cause: Cause
-    tokens: int  # measured: were in the request before, and were not read from the cache
+    tokens: int  # By the provider's counts, these were in the request before and were not read from the cache.
     pause_s: float | None
     extra_usd: float | None
 
@@ -70,25 +78,27 @@ class CacheMiss:
 def repeated_reads(log: Log) -> list[RepeatedRead]:
     """Most tokens first. To read again what a compaction took away is no repeat."""
     left_at = {message.id: applied.position for applied in reversed(log.changes) for message in applied.hidden}
-    lines_leave_at: dict[str, dict[str, int]] = defaultdict(dict)
+    # For each file, this holds the position in the log at which each line left the context, by the line's hash.
+    lines_leave_at: dict[str, dict[int, int]] = defaultdict(dict)
     repeats: dict[str, dict[str, int]] = defaultdict(dict)
     for position, result, call in _results(log):
         if result.is_error or not (paths := classify(call).viewed):
             continue
         path = " ".join(dict.fromkeys(paths))
         lines, known = _LINE_NUMBER.sub("", result.text).split("\n"), lines_leave_at[path]
-        share = sum(len(line) for line in lines if known.get(line, 0) > position) / max(sum(map(len, lines)), 1)
+        repeated_chars = sum(len(line) for line in lines if known.get(hash(line), 0) > position)
+        share = repeated_chars / max(sum(map(len, lines)), 1)
         if share >= MIN_REPEATED_SHARE:
-            repeats[path][result.origin] = round(share * result.tokens)
-        known.update(dict.fromkeys(lines, left_at.get(result.id, len(log.entries))))
-    found = (RepeatedRead(path, tuple(tokens), sum(tokens.values())) for path, tokens in repeats.items())
+            repeats[path][result.origin] = round(share * log.sizes.tokens(result))
+        known.update(dict.fromkeys(map(hash, lines), left_at.get(result.id, len(log.entries))))
+    found = (RepeatedRead(path, tuple(tokens), tuple(tokens.values())) for path, tokens in repeats.items())
     return sorted(found, key=lambda read: -read.tokens)
 
 
 def largest_results(log: Log, count: int = 10) -> list[LargeResult]:
-    """Of the whole log, as they first came."""
+    """The largest results of the whole log, as they first came."""
     return [
-        LargeResult(result.origin, call.name, call_label(call), result.tokens)
+        LargeResult(result.origin, call.name, call_label(call), log.sizes.tokens(result))
         for _, result, call in heapq.nlargest(count, _results(log), key=lambda found: found[1].tokens)
     ]
 
@@ -97,8 +107,19 @@ def call_label(call: Call) -> str:
     return " ".join(argument_text(call)[: 4 * LABEL_CHARS].split())[:LABEL_CHARS]
 
 
-def cache_misses(log: Log, model: Model) -> list[CacheMiss]:
-    """In order. A provider that never reports a cache has none to miss."""
+def has_placeholder_output(log: Log) -> bool:
+    """Some versions of Claude Code log the output count from the start of each stream, so the cost is too low."""
+    replies = (entry for entry in log.entries if isinstance(entry, Message) and entry.role is Role.ASSISTANT)
+    visible = sum(reply.tokens for reply in replies)
+    is_measured = all(sent.request.usage for sent in log.requests[:-1]) and bool(log.usage.paid_input)
+    return is_measured and visible >= MIN_TELLING_OUTPUT_TOKENS and log.usage.output < visible / 2
+
+
+def cache_misses(log: Log, model: Model, rates_of: RatesOf | None = None) -> list[CacheMiss]:
+    """The misses in order. A provider that never reports a cache has none to miss.
+
+    `rates_of` prices each miss by its own request. Without it, all are priced by `model`.
+    """
     total = log.usage
     if not total.cache_read and not total.cache_write:
         return []
@@ -116,9 +137,11 @@ def cache_misses(log: Log, model: Model) -> list[CacheMiss]:
         between = log.changes[bisect(changed_at, before.position) : bisect(changed_at, sent.position)]
         start, end = before.request.time, sent.request.time
         pause_s = None if start is None or end is None else end - start
-        cause = _cause(before, sent, {applied.change.reason for applied in between if applied.hidden}, pause_s, model)
-        extra_usd = model.usd(tokens * ((model.cache.write if usage.cache_write else 1) - model.cache.hit))
-        misses.append(CacheMiss(index, cause, tokens, pause_s, extra_usd))
+        if rates_of is None:
+            extra_usd = model.usd(tokens * ((model.cache.write if usage.cache_write else 1) - model.cache.hit))
+        else:
+            extra_usd = rates.miss_usd(usage, tokens) if (rates := rates_of(sent.request)) else None
+        misses.append(CacheMiss(index, _cause(before, sent, between, pause_s, model), tokens, pause_s, extra_usd))
     return misses
 
 
@@ -128,14 +151,18 @@ def _missed_tokens(before: Usage, usage: Usage) -> int:
     return missed if missed >= max(MIN_MISSED_TOKENS, MIN_MISSED_SHARE * cacheable) else 0
 
 
-def _cause(before: Sent, sent: Sent, reasons: set[Reason], pause_s: float | None, model: Model) -> Cause:
+def _cause(before: Sent, sent: Sent, between: list[Applied], pause_s: float | None, model: Model) -> Cause:
     if before.request.model != sent.request.model:
         return Cause.MODEL_CHANGED
-    if (pause_s or 0) > model.cache.ttl_s:
-        return Cause.PAUSE
-    if Reason.COMPACTION in reasons:
+    compactions = [applied.change for applied in between if applied.change.reason is Reason.COMPACTION]
+    # A summary would have missed the cache at any time, and to write one may itself take longer than the cache lasts.
+    if any(message.source is Source.SUMMARY for change in compactions for message in change.messages):
         return Cause.COMPACTION
-    if reasons or before.request.tools_tokens != sent.request.tools_tokens:
+    if (pause_s or 0) > (before.request.cache_ttl_s or model.cache.ttl_s):
+        return Cause.PAUSE
+    if compactions:
+        return Cause.COMPACTION
+    if any(applied.hidden for applied in between) or before.request.tools_tokens != sent.request.tools_tokens:
         return Cause.PREFIX_CHANGED
     # Only a cache that charges for writing has a lifetime that can be relied on.
     return Cause.PAUSE if model.cache.write <= 1 and (pause_s or 0) > SHORTEST_TTL_S else Cause.UNKNOWN

@@ -3,17 +3,31 @@
 import heapq
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import compress
 
 from rich.console import Console
 
 from trimtab.analysis.waste import CAUSES
-from trimtab.cli.terminal import UNKNOWN, duration, one_line, percent, print_table, tokens, usd
+from trimtab.cli.terminal import (
+    UNKNOWN,
+    cost_notes,
+    counted,
+    duration,
+    marked_usd,
+    one_line,
+    percent,
+    print_table,
+    tokens,
+    usd,
+)
+from trimtab.context.money import Cost
 from trimtab.context.usage import Usage
 from trimtab.hosts.files.report import Stats
 
 TOP = 10
 WIDTH_FOR_FILES = 140
 PART_NAMES = {
+    "fixed": "Fixed start that the log does not show",
     "system": "System prompt",
     "tools": "Tool definitions",
     "injected": "Added by the agent",
@@ -54,51 +68,74 @@ def _print_session(out: Console, stats: Stats) -> None:
 
 
 def _print_sessions(out: Console, sessions: Sequence[Stats]) -> None:
-    headings = ("~First prompt", "~Agent", "~Model", ">Calls", ">Input", ">Output", ">Hits", ">Cost", "~File")
+    headings = (
+        "~First prompt",
+        "~Agent",
+        "~Model",
+        ">Calls",
+        ">Input",
+        ">Output",
+        ">Hits",
+        ">Cost",
+        ">With subagents",
+        "~File",
+    )
     rows = (
         (
             "(subagent) " * bool(stats.listing.parent_id) + (stats.listing.first_prompt or stats.listing.id)[:50],
             stats.listing.agent,
             stats.listing.model or UNKNOWN,
             f"{stats.tool_calls:,}",
-            tokens(stats.usage.prompt),
-            tokens(stats.usage.output),
-            percent(stats.usage.cache_read, stats.usage.prompt),
-            usd(stats.listing.cost_usd),
+            tokens(stats.own.usage.paid_input),
+            tokens(stats.own.usage.output),
+            percent(stats.own.usage.cache_read, stats.own.usage.paid_input),
+            marked_usd(stats.own.cost),
+            marked_usd(stats.cost_with_subagents) if stats.subagents else "",
             stats.path,
         )
         for stats in sessions
     )
-    columns = slice(None if out.width >= WIDTH_FOR_FILES else -1)
-    print_table(out, f"{len(sessions):,} sessions", headings[columns], (row[columns] for row in rows))
+    left_out = {"~File"} if out.width < WIDTH_FOR_FILES else set()
+    if not any(stats.subagents for stats in sessions):
+        left_out.add(">With subagents")
+    shown = [heading not in left_out for heading in headings]
+    lines = (list(compress(row, shown)) for row in rows)
+    print_table(out, f"{len(sessions):,} sessions", list(compress(headings, shown)), lines)
 
 
 def _print_usage(out: Console, sessions: Sequence[Stats]) -> None:
-    usage = sum((stats.usage for stats in sessions), Usage())
+    usage = sum((stats.own.usage for stats in sessions), Usage())
     if usage == Usage():
         out.print("No usage was logged.\n")
         return
-    costs = [stats.listing.cost_usd for stats in sessions if stats.listing.cost_usd is not None]
-    unpriced = sum(stats.listing.cost_usd is None and stats.usage != Usage() for stats in sessions)
-    note = "list prices" if costs else "the model's price is unknown"
-    if costs and unpriced:
-        note += f", leaving out {unpriced:,} on unknown models"
+    cost = sum((stats.own.cost for stats in sessions), Cost())
+    notes = cost_notes(cost)
+    if subagents := sum(stats.subagents for stats in sessions):
+        notes.append(f"It includes {counted(subagents, 'subagent')}.")
+    if copied := sum(stats.copied.requests for stats in sessions):
+        notes.append(f"It counts {counted(copied, 'request')} only once that a fork or another copy repeats.")
+    if short := sum(stats.has_placeholder_output for stats in sessions):
+        notes.append(f"The cost is too low: the output counts of {counted(short, 'session')} are only placeholders.")
     figures = (f"{count:,}" for count in (usage.uncached, usage.cache_read, usage.cache_write, usage.output))
-    row = (*figures, percent(usage.cache_read, usage.prompt), usd(sum(costs) if costs else None))
+    row = (*figures, percent(usage.cache_read, usage.paid_input), marked_usd(cost))
     headings = (">Uncached input", ">Cache read", ">Cache write", ">Output", ">Cache hit rate", ">Cost")
-    print_table(out, f"Usage (measured tokens; {note})", headings, [row])
+    print_table(out, "Usage (measured tokens; list prices)", headings, [row], notes)
 
 
 def _print_context(out: Console, sessions: Sequence[Stats]) -> None:
-    parts = {PART_NAMES[name]: count for name, count in _summed(stats.parts for stats in sessions).items() if count}
-    gap = sum(max(stats.gap_tokens or 0, 0) for stats in sessions)
+    parts = {
+        PART_NAMES[name]: count
+        for name, count in _summed(stats.largest_request.parts for stats in sessions).items()
+        if count
+    }
+    gap = sum(max(stats.largest_request.gap or 0, 0) for stats in sessions)
     if gap:
-        parts["Not in the log (measured less visible)"] = gap
+        parts["Not in the log (measured, less all of the above)"] = gap
     whole = sum(parts.values())
     where = "the largest request" if len(sessions) == 1 else "each session's largest request, summed"
     for title, heading, counts in (
         (f"What fills the context ({where}; estimated tokens)", "Part", parts.items()),
-        ("Results by tool", "~Tool", _summed(stats.by_tool for stats in sessions).most_common(TOP)),
+        ("Results by tool", "~Tool", _summed(stats.largest_request.by_tool for stats in sessions).most_common(TOP)),
         ("Results by file", "~File", _summed(stats.by_file for stats in sessions).most_common(TOP)),
     ):
         rows = ((f"{count:,}", percent(count, whole), name) for name, count in counts)
@@ -114,11 +151,16 @@ def _print_waste(out: Console, sessions: Sequence[Stats]) -> None:
     largest = heapq.nlargest(TOP, (one for stats in sessions for one in stats.largest), key=lambda one: one.tokens)
     rows = [(f"{one.tokens:,}", one.tool, one.label) for one in largest]
     print_table(out, "Largest results (estimated tokens)", (">Tokens", "~Tool", "~Call"), rows)
+    _print_misses(out, sessions)
+
+
+def _print_misses(out: Console, sessions: Sequence[Stats]) -> None:
     misses = [(stats, miss) for stats in sessions for miss in stats.misses]
-    title, columns = "Cache misses", slice(None if len(sessions) > 1 else -1)
+    misses.sort(key=lambda pair: (pair[1].extra_usd or 0, pair[1].tokens), reverse=True)
+    title, columns = "Cache misses (the dearest first)", slice(None if len(sessions) > 1 else -1)
     if len({stats.path for stats in sessions}) > 1 and len(misses) > 2 * TOP:
-        title = f"Cache misses (the largest {2 * TOP} of {len(misses):,}; name one file to see all of its own)"
-        misses = heapq.nlargest(2 * TOP, misses, key=lambda pair: pair[1].tokens)
+        title = f"Cache misses (the dearest {2 * TOP} of {len(misses):,}; name one file to see all of its own)"
+        misses = misses[: 2 * TOP]
     headings = (">Request", ">Tokens", ">Extra cost", ">Pause", "~Likely cause", "~Session")
     lines = (
         (

@@ -7,10 +7,15 @@ import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
 from rich.console import Console
-from rich.progress import Progress, TaskID
+
+from trimtab.context.money import Cost
+
+if TYPE_CHECKING:
+    from rich.progress import Progress, TaskID
 
 PIPE_WIDTH = 240
 MIN_TEXT_WIDTH = 6
@@ -23,7 +28,7 @@ _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
 def printable(text: str) -> str:
-    """Newlines and tabs stay."""
+    """The text without control characters, but for newlines and tabs."""
     return _UNPRINTABLE.sub("\ufffd", text.replace("\r\n", "\n"))
 
 
@@ -36,7 +41,7 @@ def well_formed(text: str) -> str:
 
 
 def printable_json(value: object) -> str:
-    """Indented, and the same value when it is read back, but for lone surrogates, which the APIs refuse."""
+    """Indented JSON that reads back as the same value, but for lone surrogates, which the APIs refuse."""
     text = well_formed(json.dumps(value, ensure_ascii=False, indent=2))
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
@@ -61,7 +66,9 @@ def warn(text: str) -> None:
     print(f"trimtab: {one_line(text)}", file=sys.stderr)
 
 
-def print_table(out: Console, title: str, headings: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+def print_table(
+    out: Console, title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], notes: Sequence[str] = ()
+) -> None:
     """A heading that starts with `>` is over figures, and one with `~` over text that may be cut short.
 
     Rich's own table would cut figures too, and takes seconds for a thousand rows.
@@ -77,28 +84,33 @@ def print_table(out: Console, title: str, headings: Sequence[str], rows: Iterabl
     head, *body = (GAP.join(map(_fitted, line, widths, headings)).rstrip() for line in lines)
     out.out(title, style="bold")
     out.out(head, style="dim")
-    out.out("\n".join(body), end="\n\n")
+    out.out("\n".join(body))
+    for note in notes:
+        out.print(one_line(note), style="dim")
+    out.out()
 
 
 def _fitted(cell: str, width: int, heading: str) -> str:
     room = width - cell_len(cell)
     if room >= 0:
         return " " * room + cell if heading.startswith(">") else cell + " " * room
-    if heading == "~File":  # a path's end says the most
+    if heading == "~File":  # A path's end says the most.
         return "…" + set_cell_size(cell[::-1], width - 1)[::-1]
     return set_cell_size(cell, width - 1) + "…"
 
 
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator["Bar"]:
-    """On standard error, if that is a terminal. It leaves no trace."""
+    """A bar on standard error, if that is a terminal. It leaves no trace."""
+    from rich.progress import Progress
+
     errors = console(stderr=True)
     with Progress(console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal) as bars:
         yield Bar(bars, bars.add_task(description, total=total))
 
 
 class Bar:
-    def __init__(self, bars: Progress, task: TaskID) -> None:
+    def __init__(self, bars: "Progress", task: "TaskID") -> None:
         self._bars, self._task = bars, task
 
     def advance(self, amount: float = 1) -> None:
@@ -128,6 +140,28 @@ def usd(amount: float | None) -> str:
     return f"{'-' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.01 else 2}f}"
 
 
+def marked_usd(cost: Cost) -> str:
+    """`~` marks a sum that holds a guessed price, and `+` one that lacks a price."""
+    if cost.usd is None:
+        return UNKNOWN
+    return ("~" if cost.guessed_usd else "") + usd(cost.usd) + ("+" if cost.unpriced_calls else "")
+
+
+def cost_notes(cost: Cost) -> list[str]:
+    """The sentences that explain the marks of `marked_usd`."""
+    notes = []
+    if cost.guessed_usd:
+        notes.append(f"~ {usd(cost.guessed_usd)} of the cost is a guess, from the price of a related model or tier.")
+    if cost.unpriced_calls:
+        unpriced = counted(cost.unpriced_calls, "request")
+        notes.append(f"+ The cost leaves out {unpriced} whose price is unknown. Set it under `models` in the settings.")
+    return notes
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
 def percent(part: float, whole: float) -> str:
     return f"{part / whole:.0%}" if whole else UNKNOWN
 
@@ -135,10 +169,6 @@ def percent(part: float, whole: float) -> str:
 def duration(seconds: float | None) -> str:
     if seconds is None:
         return UNKNOWN
-    return (
-        f"{seconds:.0f} s"
-        if seconds < 120
-        else f"{seconds / 60:.0f} min"
-        if seconds < 7200
-        else f"{seconds / 3600:.0f} h"
-    )
+    if seconds < 120:
+        return f"{seconds:.0f} s"
+    return f"{seconds / 60:.0f} min" if seconds < 7200 else f"{seconds / 3600:.0f} h"

@@ -27,11 +27,14 @@ def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     from trimtab.cli.reading import Reading
     from trimtab.cli.stats_tables import print_stats
     from trimtab.hosts.files.report import linked, stats_json, stats_of
+    from trimtab.models.pricing import PriceList
     from trimtab.store.sessions import Store
 
     reading = Reading(paths)
     with terminal.progress("Reading") as bar:
-        sessions = linked([stats_of(session) for session in reading.sessions(settings, Store(None), bar)])
+        sessions = linked(
+            [stats_of(session) for session in reading.sessions(settings, Store(None), bar)], PriceList(settings)
+        )
     if as_json:
         for stats in sessions:
             click.echo(json.dumps(stats_json(stats)))

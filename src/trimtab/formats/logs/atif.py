@@ -23,7 +23,7 @@ from trimtab.formats.wire.content import (
 )
 
 FORMAT = "atif"
-HANDOFF = "Performed context summarization"  # how Terminus marked a compaction before the format had a field for it
+HANDOFF = "Performed context summarization"  # Terminus marked a compaction so, before the format had a field for it.
 
 
 def recognises(document: Object) -> bool:
@@ -67,7 +67,8 @@ def _read_reply(transcript: Transcript, step: Object, model: str, time: float | 
         Call(string(call, "tool_call_id"), string(call, "function_name"), as_text(call.get("arguments", {})))
         for call in objects(step.get("tool_calls"))
     ]
-    reasoning: list[Block] = [Reasoning(text)] if (text := string(step, "reasoning_content")) else []
+    thoughts = string(step, "reasoning_content")
+    reasoning: list[Block] = [Reasoning(thoughts)] if thoughts or (usage and usage.reasoning) else []
     transcript.add(spoken("assistant", (*reasoning, *blocks_of(step.get("message")), *calls)), time)
     outcomes = _outcomes(step)
     named = {string(outcome, "source_call_id") for outcome in outcomes}

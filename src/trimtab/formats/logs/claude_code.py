@@ -1,19 +1,26 @@
 """Claude Code's session files, and what `--output-format stream-json` prints."""
 
-from dataclasses import dataclass
-
 from msgspec import structs
 
 from trimtab.context.change import Reason
 from trimtab.context.message import Message, Role, Source, Text
-from trimtab.context.usage import Usage
-from trimtab.formats.logs.transcript import NO_TYPE, Node, Transcript, said, seconds
+from trimtab.formats.logs.claude_code_rows import FORMAT, MAIN_THREAD, NO_MODEL, Replies, Threads
+from trimtab.formats.logs.transcript import (
+    LONG_CACHE_TTL_S,
+    MANUAL,
+    NO_TYPE,
+    SHORT_CACHE_TTL_S,
+    Node,
+    Transcript,
+    said,
+    seconds,
+)
 from trimtab.formats.wire import MESSAGES
 from trimtab.formats.wire.content import Json, Object, blocks_of, count, dig, objects, spoken, string, text_of
 
-FORMAT = "claude-code"
 CLEARED = "[Old tool result content cleared]"
-NO_MODEL = "<synthetic>"  # the client wrote the reply itself
+CACHE_TTL_S = {"5m": SHORT_CACHE_TTL_S, "1h": LONG_CACHE_TTL_S}
+LONG_WINDOW_SUFFIX, LONG_WINDOW_TOKENS = "[1m]", 1_000_000
 BOOKKEEPING = frozenset(
     {"summary", "progress", "file-history-snapshot", "file-history-delta", "queue-operation", "last-prompt", "tag"}
     | {"ai-title", "custom-title", "agent-name", "agent-color", "agent-setting", "mode", "permission-mode", "pr-link"}
@@ -44,60 +51,44 @@ def recognises(row: Object) -> bool:
 
 
 class ClaudeCode:
-    """Sorts the rows into the main thread and the subagents' threads, which older versions write in the same file."""
+    """Reads each thread of a file into a transcript of its own."""
 
     def __init__(self) -> None:
-        self._main = _Thread()
-        self._subagents: dict[str, _Thread] = {}
-        self._subagent_keys: dict[str, str] = {}  # by the uuid of a row
-        self._session_id = ""
-        self.transcripts = [self._main.transcript]
+        self._router = Threads()
+        self._threads = {MAIN_THREAD: _Thread()}
+        self.transcripts = [self._threads[MAIN_THREAD].transcript]
 
     def read(self, row: Object) -> None:
-        if not self._session_id and "message" in row:
-            self._session_id = self._main.transcript.own_id = string(row, "sessionId") or string(row, "session_id")
-        self._thread(row).read(row)
-
-    def _thread(self, row: Object) -> "_Thread":
-        key = string(row, "agentId") or string(row, "parent_tool_use_id")
-        if not row.get("isSidechain") and not row.get("parent_tool_use_id"):
-            return self._subagents.get(key, self._main) if "isSidechain" not in row else self._main
-        if not key:
-            parent = string(row, "parentUuid")
-            latest = next(reversed(self._subagent_keys.values()), "") if parent else ""
-            key = self._subagent_keys.get(parent, latest) or string(row, "uuid")
-            self._subagent_keys[string(row, "uuid")] = key
-        if key not in self._subagents:
-            thread = self._subagents[key] = _Thread()
-            parent_id = self._session_id or string(row, "sessionId")
-            thread.transcript.own_id, thread.transcript.parent_id = f"{parent_id}.{key}", parent_id or None
+        key = self._router.key_of(row)
+        self.transcripts[0].own_id = self._router.session_id
+        if key not in self._threads:
+            thread = self._threads[key] = _Thread()
+            thread.transcript.own_id, thread.transcript.parent_id = self._router.ids_of_subagent(key, row)
             self.transcripts.append(thread.transcript)
-        return self._subagents[key]
-
-
-@dataclass
-class _Reply:
-    node: Node
-    position: int  # of its request
-    usage: Usage | None
+        self._threads[key].read(row)
 
 
 class _Thread:
+    """The rows of a thread form a tree. Each names its parent row, and so the context that it adds to."""
+
     def __init__(self) -> None:
         self.transcript = Transcript(FORMAT)
-        self._contexts: dict[str, Node | None] = {}  # after each row since the last compaction, by its uuid
+        self._contexts: dict[str, Node | None] = {}  # The context after each row since the last compaction, by uuid.
         self._seen: set[str] = set()
-        self._replies: dict[str, _Reply] = {}
+        self._replies = Replies()
+        self._logged_replies: list[tuple[Node, int]] = []  # Each reply comes with the position of its request.
         self._results: dict[str | None, Node] = {}
-        self._prompt_depths: list[int] = []  # where the person spoke, in the context now
+        self._prompt_depths: list[int] = []  # The person spoke at these depths of the present context.
         self._prompts: set[Node] = set()
-        self._kept: list[Message] | None = None  # by a compaction whose summary is still to come
-        self._linked = False
+        self._kept: list[Message] | None = None  # A compaction kept these, and its summary is still to come.
+        self._is_manual_compaction = False
+        self._has_parent_links = False
+        self._model = ""
 
     def read(self, row: Object) -> None:
         transcript, uuid, kind = self.transcript, string(row, "uuid"), string(row, "type")
         if uuid in self._seen:
-            self._contexts.pop(uuid, None)  # so that its children go on from here
+            self._contexts.pop(uuid, None)  # The children of a repeated row go on from the present context.
             return
         transcript.project = transcript.project or string(row, "cwd") or None
         context = self._parent_context(row)
@@ -112,6 +103,8 @@ class _Thread:
         elif kind == "api-request-shape" and dig(row, "shape", "tools"):
             transcript.set_tools(objects(row["shape"]["tools"]))
             transcript.set_prompt(MESSAGES.prompt(row["shape"]))
+        elif kind == "result":
+            self._read_windows(row.get("modelUsage"))
         elif kind not in BOOKKEEPING and kind != "api-request-shape":
             transcript.unknown[kind or NO_TYPE] += 1
         if uuid:
@@ -122,9 +115,10 @@ class _Thread:
         """A parent may be missing, or come later in the file. Then the order of the rows counts."""
         parent = row.get("parentUuid", "")
         if isinstance(parent, str) and parent in self._contexts:
-            self._linked = True
+            self._has_parent_links = True
             return self._contexts[parent]
-        return None if parent is None and self._linked and row.get("type") == "user" else self.transcript.tip
+        starts_afresh = parent is None and self._has_parent_links and row.get("type") == "user"
+        return None if starts_afresh else self.transcript.tip
 
     def _follow(self, context: Node | None, time: float | None) -> None:
         """Parallel calls and hooks fork the tree too. Only a fork that leaves a prompt behind is a rewind."""
@@ -142,32 +136,44 @@ class _Thread:
         if row.get("isApiErrorMessage"):
             return context
         body = row.get("message")
-        blocks, usage = blocks_of(dig(body, "content")), MESSAGES.usage(dig(body, "usage"))
-        reply_id, model = string(body, "id") or string(row, "requestId"), string(body, "model")
-        if reply := self._replies.get(reply_id):
+        blocks, model = blocks_of(dig(body, "content")), string(body, "model")
+        if model == NO_MODEL:
+            self._follow(context, time)
+            self._finish_compaction(None, time)
+            return transcript.add(spoken("assistant", blocks), time)
+        reply, is_new = self._replies.take(row)
+        if not is_new:
+            node, position = self._logged_replies[reply.number]
+            transcript.check_reply_size(len(blocks))
             # Some versions repeat the earlier blocks in each row.
-            known = reply.node.message.blocks
-            transcript.continue_reply(reply.node, tuple(block for block in blocks if block not in known))
-            if usage and usage != reply.usage and usage.output >= (reply.usage.output if reply.usage else 0):
-                reply.usage = usage
-                transcript.measure(reply.position, usage)
+            transcript.continue_reply(node, tuple(block for block in blocks if block not in node.message.blocks))
+            if reply.usage:
+                transcript.measure(position, reply.usage)
             return transcript.tip
         self._follow(context, time)
         self._finish_compaction(None, time)
-        if model == NO_MODEL:
-            return transcript.add(spoken("assistant", blocks), time)
-        position = transcript.request(time, model, usage)
-        transcript.long_cache_tokens += count(body, "usage", "cache_creation", "ephemeral_1h_input_tokens")
+        if string(row, "requestedModel").endswith(LONG_WINDOW_SUFFIX):
+            transcript.window_tokens = LONG_WINDOW_TOKENS
+        ttl_s = CACHE_TTL_S.get(string(row, "promptCacheRequested"))
+        position = transcript.request(time, model, reply.usage, reply_id=reply.id, cache_ttl_s=ttl_s)
         node = transcript.add(spoken("assistant", blocks), time)
-        if reply_id:
-            self._replies[reply_id] = _Reply(node, position, usage)
+        self._logged_replies.append((node, position))
+        self._model = model
         return node
+
+    def _read_windows(self, usage_by_model: Json) -> None:
+        """The last row of streamed output states the window of each model that was used."""
+        window_tokens = count(usage_by_model, self._model, "contextWindow")
+        self.transcript.window_tokens = window_tokens or self.transcript.window_tokens
 
     def _read_user(self, row: Object, context: Node | None) -> Node | None:
         transcript, time = self.transcript, seconds(row.get("timestamp"))
         content = dig(row, "message", "content")
+        self._replies.user_rows += 1
         if row.get("isCompactSummary"):
-            self._finish_compaction(said(Source.SUMMARY, *blocks_of(content)), time)
+            summary = said(Source.SUMMARY, *blocks_of(content))
+            kind = MANUAL if self._is_manual_compaction else None
+            self._finish_compaction(structs.replace(summary, source_kind=kind), time)
             return transcript.tip
         messages = [piece.message for piece in MESSAGES.read([{"role": "user", "content": content}])]
         has_results = messages[0].role is Role.TOOL
@@ -203,11 +209,15 @@ class _Thread:
                 return self._add_aside(said(Source.INJECTED, Text(text)), row, context)
             case "compact_boundary":
                 self._kept = self._preserved(row.get("compactMetadata"))
+                self._is_manual_compaction = dig(row, "compactMetadata", "trigger") == "manual"
                 return transcript.tip
             case "microcompact_boundary":
-                for call_id in _strings(dig(row, "microcompactMetadata", "compactedToolIds")):
-                    if node := self._results.pop(call_id, None):
-                        transcript.shorten(node, CLEARED, time)
+                call_ids = _strings(dig(row, "microcompactMetadata", "compactedToolIds"))
+                cleared = [self._results.pop(call_id) for call_id in call_ids if call_id in self._results]
+                for node in cleared:
+                    transcript.shorten(node, CLEARED, time)
+                if call_ids and not cleared:
+                    transcript.note_unseen_compaction(time)
         return context
 
     def _add_aside(self, message: Message, row: Object, context: Node | None) -> Node:
@@ -228,7 +238,7 @@ class _Thread:
         head = [transcript.stamp(summary, time)] if summary else []
         transcript.rewrite([*head, *(self._kept or ())], Reason.COMPACTION, time)
         self._kept, self._prompt_depths = None, []
-        self._contexts.clear()  # kept rows still name their old parents
+        self._contexts.clear()  # The rows that were kept still name their old parents.
 
 
 def _strings(value: Json) -> list[str]:

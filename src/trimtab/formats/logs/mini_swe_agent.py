@@ -5,9 +5,8 @@ import re
 from collections.abc import Iterator
 
 from trimtab.context.message import Call, Message, Role, Source, Text
-from trimtab.formats.logs.saved import usage_of
 from trimtab.formats.logs.transcript import Transcript, said, seconds
-from trimtab.formats.wire import chat, responses
+from trimtab.formats.wire import chat, read_usage, responses
 from trimtab.formats.wire.content import Object, dig, objects, result, spoken, string
 
 FORMAT = "mini-swe-agent"
@@ -31,7 +30,7 @@ def read(document: Object) -> Iterator[Transcript]:
         message = _message(item)
         # A reply in the wrong format is dropped, and its usage goes with the message that says so.
         if message.role is Role.ASSISTANT or response:
-            transcript.request(time, string(response, "model") or model, usage_of(dig(response, "usage")))
+            transcript.request(time, string(response, "model") or model, read_usage(dig(response, "usage")))
         if item.get("role") == "exit":
             continue
         if message.role is Role.SYSTEM and not transcript.entries:

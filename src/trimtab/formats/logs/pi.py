@@ -23,7 +23,7 @@ from trimtab.formats.wire.content import (
 
 FORMAT = "pi"
 BOOKKEEPING = ("model_change", "thinking_level_change", "custom", "label", "session_info", "usage")
-UNFINISHED = ("aborted", "error")  # pi leaves such a reply out of later requests
+UNFINISHED = ("aborted", "error")  # pi leaves such a reply out of later requests.
 
 
 def recognises(row: Object) -> bool:
@@ -36,9 +36,9 @@ class Pi:
     def __init__(self) -> None:
         self._transcript = Transcript(FORMAT)
         self.transcripts = [self._transcript]
-        self._contexts: dict[str | int, Node | None] = {}  # after each row, by its id or else its index
-        self._first_after: dict[str | int, str] = {}  # the origin of the first message from each row on
-        self._waiting: list[str | int] = []  # rows since the last message
+        self._contexts: dict[str | int, Node | None] = {}  # The context after each row, by its id or index.
+        self._first_after: dict[str | int, str] = {}  # The origin of the first message from each row on.
+        self._waiting: list[str | int] = []  # These rows came since the last message.
         self._sections: dict[str, str] = {}
         self._tools: dict[str, Object] = {}
         self._model = ""
@@ -66,7 +66,7 @@ class Pi:
             self._edit(row, time)
         elif kind not in BOOKKEEPING and kind != "session":
             transcript.unknown[kind or NO_TYPE] += 1
-        self._bill_aside(row, time)
+        self._bill_side_request(row, time)
         self._contexts[key] = transcript.tip
 
     def _read_message(self, body: Json, time: float | None) -> None:
@@ -76,17 +76,17 @@ class Pi:
         elif role == "assistant":
             self._model = string(body, "model")
             started = seconds(body.get("timestamp")) or time
-            transcript.request(started, self._model, _usage(body.get("usage")), string(body, "provider"))
-            transcript.long_cache_tokens += count(body, "usage", "cacheWrite1h")
+            usage, provider = _usage(body.get("usage")), string(body, "provider")
+            transcript.request(started, self._model, usage, provider, reply_id=string(body, "responseId"))
             if body.get("stopReason") in UNFINISHED:
                 transcript.tool_calls += sum(type(block) is Call for block in _blocks(body.get("content")))
         else:
-            self._bill_aside(body, time)
+            self._bill_side_request(body, time)
         if message := _message(body):
             self._add(message, time)
 
     def _read_system(self, body: Object, time: float | None) -> None:
-        """Each one patches the prompt's sections and the list of tools."""
+        """Each system message patches the prompt's sections and the list of tools."""
         sections = body.get("sections")
         self._sections[""] = text_of(body.get("content")) or self._sections.get("", "")
         self._sections |= {name: string(sections, name) for name in (sections if isinstance(sections, dict) else ())}
@@ -101,7 +101,7 @@ class Pi:
         self._first_after.update(dict.fromkeys(self._waiting, origin))
         self._waiting.clear()
 
-    def _bill_aside(self, holder: Json, time: float | None) -> None:
+    def _bill_side_request(self, holder: Json, time: float | None) -> None:
         if usage := _usage(dig(holder, "usage")):
             model = string(holder, "model") or self._model or None
             self._transcript.side_requests.append(Request(time=time, model=model, usage=usage))
@@ -121,7 +121,7 @@ class Pi:
     def _edit(self, row: Object, time: float | None) -> None:
         transcript, target = self._transcript, self._contexts.get(string(row, "targetId"))
         origin = self._first_after.get(string(row, "targetId"))
-        if target is None or target.message.origin != origin:  # the row made no message
+        if target is None or target.message.origin != origin:  # The row made no message.
             return
         replacement = row.get("replacement")
         blocks = _blocks(replacement.get("content") if isinstance(replacement, dict) else replacement)

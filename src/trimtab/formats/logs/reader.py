@@ -22,7 +22,7 @@ from trimtab.formats.logs.rows import (
 from trimtab.formats.logs.transcript import NO_TYPE, Transcript
 from trimtab.formats.wire.content import Object, string
 
-MAX_FILE_SESSIONS = 100_000  # in one file
+MAX_FILE_SESSIONS = 100_000
 MAX_DAMAGED_LINES = 10_000
 ROWS_TO_RECOGNISE = 1000
 ARCHIVES = {b"\x1f\x8b": "gzip", b"PK\x03\x04": "zip", b"\xfd7zXZ": "xz", b"BZh": "bzip2"}
@@ -34,8 +34,12 @@ class NotALog(Unreadable):
     pass
 
 
+class OtherJson(NotALog):
+    """Agents keep such files among their logs: journals, indexes and the history of prompts."""
+
+
 class NoMessages(Unreadable):
-    """An agent's log all the same. Agents leave such files behind when a session ends before it starts."""
+    """The file is an agent's log. Agents leave such files behind when a session ends before its first message."""
 
 
 class RowReader(Protocol):
@@ -96,9 +100,9 @@ class LogReader:
         self._extent, self._lines = Extent(), Lines()
         self._reader: RowReader | None = None
         self._tried = 0
-        self._early_types: Counter[str] = Counter()  # of the rows before the first that tells the format
-        self._start = b""  # of the file, until it tells whether that is compressed
-        self._held: bytearray | None = bytearray()  # the text, until it proves to have one value to a line
+        self._early_types: Counter[str] = Counter()  # It counts the rows before the format is known.
+        self._start = b""  # The file's first bytes, which tell whether it is compressed.
+        self._held: bytearray | None = bytearray()  # The text waits here until it proves to be JSON Lines.
         self._is_document = False
         self._syntax_error: ValueError | None = None
 
@@ -140,6 +144,7 @@ class LogReader:
             raise NoMessages("it holds no messages")
 
     def _hold(self, held: bytearray, piece: bytes) -> None:
+        """The first line tells a log with one value a line, which is read as it comes, from a single document."""
         held += piece
         if len(held) > MAX_RECORD_BYTES:
             raise PastLimit(f"it is one JSON document, larger than the limit of {MAX_RECORD_BYTES >> 20} MiB")
@@ -149,7 +154,8 @@ class LogReader:
         if opening and opening[2]:
             first = bytes(opening[1]).rstrip()
             is_wide = not json.detect_encoding(held).startswith("utf-8") and held[:2] != b"\0\0"
-            self._is_document = is_wide or (first.startswith((b"{", b"[")) and not first.endswith(b"}"))
+            opens_longer_value = first.startswith((b"{", b"[")) and not first.endswith(b"}")
+            self._is_document = is_wide or opens_longer_value
             if not self._is_document:
                 self._release(bytes(held))
 
@@ -161,7 +167,7 @@ class LogReader:
         try:
             values = document_values(text)
         except ValueError as error:
-            self._syntax_error = error  # unless it is a log whose first line is damaged
+            self._syntax_error = error  # It may still be a log whose first line is damaged.
             self._release(text)
         else:
             if not values:
@@ -211,5 +217,5 @@ class LogReader:
             line = error.object.count(b"\n", 0, error.start) + 1
             return Unreadable(f"line {line} is not UTF-8")
         if self._early_types or (self._held is not None and error is None):
-            return NotALog("it is JSON, but no agent's log that trimtab knows")
+            return OtherJson("it is JSON, but no agent's log that trimtab knows")
         return NotALog("it is not JSON, so it is no agent's log")

@@ -14,15 +14,16 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MAX_LOG_BYTES = 2 << 30  # after decompression
-MAX_RECORD_BYTES = 128 << 20  # one line, or a log that is one JSON document
-MAX_RECORD_VALUES = 16_000_000  # counted by brackets and commas. Decoded, a small value takes 30 times its size
+MAX_LOG_BYTES = 2 << 30  # This is the size after decompression.
+MAX_RECORD_BYTES = 128 << 20  # A record is one line, or a log that is one JSON document.
+MAX_RECORD_VALUES = 16_000_000  # Once decoded, a small value takes 30 times its size in the file.
 MAX_LOG_LINES = 5_000_000
 MAX_NESTING_LEVELS = 200
 
 ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 PIECE_BYTES = 1 << 18
-# Where a record may have been written onto the stump of another. Likeliest is an object that is nobody's member.
+# After a crash, a whole record may follow a cut-off one on the same line. These patterns find where it may start.
+# The first is the likelier: it finds an object that does not stand inside another value.
 _RECORD_STARTS = (re.compile(rb'(?<![:,\[])(?<![:,] )\{"'), re.compile(rb'\{"'))
 _VALUE_START = re.compile(r"\S")
 
@@ -130,7 +131,7 @@ class Lines:
 
     def _salvage(self, line: bytes) -> Iterator[object]:
         with suppress(ValueError):
-            yield from document_values(line)  # no value, or several that lack the newline between them
+            yield from document_values(line)  # The line may hold several values that lack a newline between them.
             return
         yield None
         for start in chain.from_iterable(islice(pattern.finditer(line, 1), 8) for pattern in _RECORD_STARTS):

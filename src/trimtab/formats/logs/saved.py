@@ -3,14 +3,13 @@
 from collections.abc import Iterator
 
 from trimtab.context.message import Role
-from trimtab.context.usage import Usage
 from trimtab.formats.logs.transcript import Transcript, seconds
-from trimtab.formats.wire import CHAT, MESSAGES, RESPONSES, dialect_of
+from trimtab.formats.wire import CHAT, MESSAGES, RESPONSES, dialect_of, read_usage
 from trimtab.formats.wire.content import Json, Object, dig, objects, string
 from trimtab.formats.wire.dialect import Dialect
 
-WRAPPERS = ("request", "body", "params")  # where proxies' logs and batch files put the request
-HISTORY_KEYS = ("messages", "input", "history")  # the last is SWE-agent's
+WRAPPERS = ("request", "body", "params")  # Proxies' logs and batch files put the request under these keys.
+HISTORY_KEYS = ("messages", "input", "history")  # The last is SWE-agent's.
 
 
 def is_message(item: Json) -> bool:
@@ -37,26 +36,15 @@ def read(document: Object) -> Iterator[Transcript]:
     for piece in dialect.read(items, dialect.head_size(items)):
         if piece.message.role is Role.ASSISTANT:
             item = items[piece.items.start]
-            transcript.request(None, string(item, "model") or model, usage_of(dig(item, "usage")))
+            transcript.request(None, string(item, "model") or model, read_usage(dig(item, "usage")))
         transcript.add(piece.message)
-    usage = usage_of(response.get("usage"))
+    usage = read_usage(response.get("usage"))
     reply = [piece.message for piece in dialect.read(dialect.reply_items(response))]
     if usage or reply or (transcript.tip and transcript.tip.message.role is not Role.ASSISTANT):
         transcript.request(seconds(response.get("created") or response.get("created_at")), model, usage)
     for message in reply:
         transcript.add(message)
     yield transcript
-
-
-def usage_of(figures: Json) -> Usage | None:
-    """In any of the three shapes."""
-    if dig(figures, "prompt_tokens") is None:
-        return (RESPONSES if dig(figures, "input_tokens_details") else MESSAGES).usage(figures)
-    if dig(figures, "cache_creation_input_tokens"):  # LiteLLM's name for it
-        details = figures.get("prompt_tokens_details")
-        written = {"cache_write_tokens": figures["cache_creation_input_tokens"]}
-        figures = figures | {"prompt_tokens_details": (details if isinstance(details, dict) else {}) | written}
-    return CHAT.usage(figures)
 
 
 def _body(document: Object) -> Object:

@@ -1,4 +1,9 @@
-"""One session, as a reader rebuilds it from a log's rows."""
+"""One session, as a reader rebuilds it from a log's rows.
+
+Agents log a tree of messages, with rewinds, branches and compactions. trimtab's `Log` is a flat list of messages,
+changes and requests. A reader tells a `Transcript` what the model's context becomes after each row, and the
+transcript writes the difference from the context before as entries of that list.
+"""
 
 import re
 from collections import Counter
@@ -9,16 +14,19 @@ from datetime import UTC, datetime
 from msgspec import structs
 
 from trimtab.context.change import Change, Reason
-from trimtab.context.log import Entry, Request
+from trimtab.context.log import Entry, Request, ToolDefinition
 from trimtab.context.message import Block, Call, Message, Opaque, Role, Source, Text, short_id
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.formats.logs.rows import PastLimit
-from trimtab.formats.wire.content import FILE_TYPES, Json, as_text
+from trimtab.formats.wire.content import FILE_TYPES, Json, Object, as_text
+from trimtab.formats.wire.dialect import tool_name
 
 MAX_REPLY_BLOCKS = 10_000
-MAX_MOVED_MESSAGES = 5_000_000  # by all of a session's rewinds and compactions
-SCANS_PER_MOVE = 50  # each of those also scans the context, which costs far less
+MAX_MOVED_MESSAGES = 5_000_000  # This counts over all of a session's rewinds and compactions.
+SCANS_PER_MOVE = 50  # Each rewind also scans the context. To scan this many messages costs as much as to move one.
+SHORT_CACHE_TTL_S, LONG_CACHE_TTL_S = 300.0, 3600.0  # Anthropic offers these two lifetimes.
+MANUAL = "manual"  # The `source_kind` of a summary that the person asked for.
 LATEST_TIME_S = 4e9
 NO_TYPE = "(no type)"
 
@@ -32,38 +40,39 @@ class Node:
 
     message: Message
     parent: "Node | None"
-    depth: int  # the number of messages before this one
+    depth: int  # The number of messages before this one.
 
 
 class Transcript:
-    """Readers say what the context becomes, and it logs the difference as `entries`."""
-
     def __init__(self, format: str, own_id: str = "") -> None:
         self.format = format
-        self.own_id = own_id  # the agent's name for the session
+        self.own_id = own_id  # The agent's name for the session.
         self.parent_id: str | None = None
-        self.child_ids: list[str] = []  # where the parent names the child, and not the other way round
+        self.forked_from: str | None = None  # The oldest known session whose history this one starts with.
+        self.child_ids: list[str] = []  # Some formats name the subagents in the parent, and not the other way round.
         self.project: str | None = None
         self.window_tokens: int | None = None
         self.entries: list[Entry] = []
-        self.revised_from: int | None = None  # the first entry that was altered. Whoever follows the log resets it
-        self.side_requests: list[Request] = []  # billed to the session, but made with another context
+        self.revised_from: int | None = None  # The first entry that was altered. Whoever follows the log resets it.
+        self.side_requests: list[Request] = []  # They are billed to the session, but were made with another context.
         self.tool_calls = 0
-        self.long_cache_tokens = 0  # of those written to the cache, the ones written for an hour
-        self.tools_tokens = 0
-        self.unknown: Counter[str] = Counter()  # rows and blocks, by type
-        self.path: list[Node] = []  # the context now, without the system prompt
+        self.unknown: Counter[str] = Counter()  # It counts rows and blocks by their type.
+        self.path: list[Node] = []  # The present context, without the system prompt.
         self.prompt: Message | None = None
+        self._tools: tuple[ToolDefinition, ...] = ()
+        self._logged_tools: tuple[ToolDefinition, ...] = ()
+        self._tools_tokens = 0
+        self._cache_ttl_s: float | None = None
         self._serial = self._moved = 0
-        self._positions: dict[str, int] = {}  # of the replies in `entries`
+        self._reply_positions: dict[str, int] = {}
 
     @property
     def has_own_id(self) -> bool:
-        return _USABLE_ID.fullmatch(self.own_id) is not None
+        return is_usable_id(self.own_id)
 
     @property
     def id(self) -> str:
-        """It depends on the content alone, and stays as the log grows."""
+        """The agent's id, or else a digest of the opening. It stays the same as the log grows."""
         if self.has_own_id:
             return self.own_id
         messages = (entry for entry in self.entries if isinstance(entry, Message))
@@ -98,33 +107,58 @@ class Transcript:
         message = self.stamp(message, time)
         if message.role is Role.ASSISTANT:
             self.tool_calls += sum(type(block) is Call for block in message.blocks)
-            self._positions[message.id] = len(self.entries)
+            self.check_reply_size(len(message.blocks))
+            self._reply_positions[message.id] = len(self.entries)
         self.entries.append(message)
         return self._push(message)
 
     def continue_reply(self, node: Node, blocks: tuple[Block, ...]) -> None:
         """Logs write a reply in several rows, and a call's result may come before the next of them."""
-        if len(node.message.blocks) > MAX_REPLY_BLOCKS:
-            raise PastLimit(f"a reply has more blocks than the limit of {MAX_REPLY_BLOCKS:,}")
+        self.check_reply_size(len(node.message.blocks) + len(blocks))
         self._count(blocks)
         self.tool_calls += sum(type(block) is Call for block in blocks)
         node.message = structs.replace(node.message, blocks=node.message.blocks + blocks)
-        self._revise(self._positions[node.message.id], node.message)
+        self._revise(self._reply_positions[node.message.id], node.message)
 
-    def request(self, time: float | None, model: str, usage: Usage | None = None, provider: str = "") -> int:
+    def check_reply_size(self, blocks: int) -> None:
+        if blocks > MAX_REPLY_BLOCKS:
+            raise PastLimit(f"a reply has more blocks than the limit of {MAX_REPLY_BLOCKS:,}")
+
+    def request(
+        self,
+        time: float | None,
+        model: str,
+        usage: Usage | None = None,
+        provider: str = "",
+        *,
+        reply_id: str = "",
+        cache_ttl_s: float | None = None,
+    ) -> int:
         """The context was sent as it stands. Return the entry's position, for `measure`."""
+        self._cache_ttl_s = cache_ttl_s or self._lifetime_shown_by(usage)
         self.entries.append(
             Request(
-                time=time, model=model or None, provider=provider or None, usage=usage, tools_tokens=self.tools_tokens
+                id=reply_id,
+                time=time,
+                model=model or None,
+                provider=provider or None,
+                usage=usage,
+                cache_ttl_s=self._cache_ttl_s,
+                tools_tokens=self._tools_tokens,
+                tools=() if self._tools == self._logged_tools else self._tools,
             )
         )
+        self._logged_tools = self._tools
         return len(self.entries) - 1
 
     def measure(self, position: int, usage: Usage) -> None:
-        self._revise(position, structs.replace(self.entries[position], usage=usage))
+        measured = structs.replace(self.entries[position], usage=usage)
+        if measured != self.entries[position]:
+            self._revise(position, measured)
 
-    def set_tools(self, definitions: Sequence[Json]) -> None:
-        self.tools_tokens = estimate_tokens(as_text(definitions)) if definitions else 0
+    def set_tools(self, definitions: Sequence[Object]) -> None:
+        self._tools_tokens = estimate_tokens(as_text(definitions)) if definitions else 0
+        self._tools = tuple(ToolDefinition(tool_name(tool), estimate_tokens(as_text(tool))) for tool in definitions)
 
     def set_prompt(self, text: str, time: float | None = None) -> None:
         old, blocks = self.prompt, (Text(text),)
@@ -134,7 +168,7 @@ class Transcript:
         self.prompt = prompt = self.revision(old, blocks) if old else self.stamp(blank, time)
         if old:
             self._log_change(Reason.HOST, [old], [prompt], time)
-        elif self.path:  # a change needs a span, so it takes the first message along
+        elif self.path:  # A change needs a span, so this one takes the first message along.
             self._log_change(Reason.HOST, [self.path[0].message], [prompt, self.path[0].message], time)
         else:
             self.entries.append(prompt)
@@ -167,6 +201,19 @@ class Transcript:
         if self.is_on_path(node):
             self._log_change(Reason.COMPACTION, [old], [node.message], time)
 
+    def note_unseen_compaction(self, time: float | None) -> None:
+        """The host shortened a part of its history that the log lacks. That still explains a miss of the cache."""
+        batch = f"host.{len(self.entries)}"
+        self.entries.append(Change(batch=batch, reason=Reason.COMPACTION, span=(), messages=(), time=time))
+
+    def _lifetime_shown_by(self, usage: Usage | None) -> float | None:
+        """A request that writes nothing to the cache shows no lifetime, and is taken to keep the one before."""
+        if not usage or not usage.cache_write:
+            return self._cache_ttl_s
+        if 2 * usage.cache_write_1h > usage.cache_write:
+            return LONG_CACHE_TTL_S
+        return SHORT_CACHE_TTL_S if self._cache_ttl_s else None
+
     def _push(self, message: Message) -> Node:
         self.path.append(Node(message, self.tip, len(self.path)))
         return self.path[-1]
@@ -181,6 +228,7 @@ class Transcript:
                 self.unknown[block.kind] += 1
 
     def _spend(self, moved: int) -> None:
+        """Count the work of a rewind, since a small file with many of them could take very long to read."""
         self._moved += moved + len(self.path) // SCANS_PER_MOVE
         if self._moved > MAX_MOVED_MESSAGES:
             raise PastLimit(f"its rewinds and compactions move more messages than the limit of {MAX_MOVED_MESSAGES:,}")
@@ -189,12 +237,16 @@ class Transcript:
         if not old and not new:
             return
         self._spend(len(old) + len(new))
-        tail = _shared_length(old[:0:-1], new[::-1])  # one stays in the span, since an empty span means the end
+        tail = _shared_length(old[:0:-1], new[::-1])  # One stays, since an empty span means the end.
         span = tuple(message.id for message in old[: len(old) - tail])
         shown = tuple(new[: len(new) - tail])
         self.entries.append(
             Change(batch=f"host.{len(self.entries)}", reason=reason, span=span, messages=shown, time=time)
         )
+
+
+def is_usable_id(session_id: str) -> bool:
+    return _USABLE_ID.fullmatch(session_id) is not None
 
 
 def said(source: Source, *blocks: Block) -> Message:

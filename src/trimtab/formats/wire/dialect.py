@@ -7,13 +7,13 @@ from typing import NamedTuple
 
 from msgspec import structs
 
+from trimtab.context.families import binds_reasoning
 from trimtab.context.log import ToolDefinition
 from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import MARK, Json, Object, as_text, dig, objects, string, text_of, with_text, without
 from trimtab.formats.wire.marks import mark_last, marks_in, requested_ttl_s
-from trimtab.context.families import binds_reasoning
 
 
 class Piece(NamedTuple):

@@ -7,6 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
+from trimtab.analysis.title import first_prompt, is_plain
 from trimtab.context.log import Request
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import Unreadable
@@ -15,11 +16,8 @@ from trimtab.hosts.files.discovery import Candidate, candidates
 from trimtab.hosts.files.log_file import LogFile, Mark, mark_of
 from trimtab.hosts.files.sessions import (
     FileSession,
-    Names,
-    first_prompt,
+    SessionNames,
     full_listing,
-    is_plain,
-    is_worth_telling,
     listing_of,
 )
 from trimtab.sessions.catalog import Catalog, Listing
@@ -30,7 +28,7 @@ from trimtab.store.sessions import Store
 PEEK_BYTES = 1 << 20
 FOLLOW_INTERVAL_S = 0.25
 RESCAN_INTERVAL_S = 1.0
-WORK_SLICE_S, WORK_PAUSE_S = 0.02, 0.002  # requests are served in the pauses
+WORK_SLICE_S, WORK_PAUSE_S = 0.02, 0.002  # The page's requests are served in the pauses.
 IDLE_FILES_KEPT = 4
 FEW_FILES = 500
 HEAD_START_S = 1.0
@@ -42,19 +40,19 @@ OnFailure = Callable[[Path, Unreadable], None]
 class _Known:
     mark: Mark | None
     listings: dict[str, Listing] = field(default_factory=dict)
-    child_ids: dict[str, str] = field(default_factory=dict)  # with the id of the parent that names each
+    child_ids: dict[str, str] = field(default_factory=dict)  # Each maps to the id of the parent that names it.
     is_whole: bool = False
 
 
 class FileCatalog(Catalog):
     def __init__(self, paths: Sequence[Path], environ: Mapping[str, str], settings: Settings, store: Store) -> None:
         self._paths, self._environ, self._settings, self._store = paths, environ, settings, store
-        self._names = Names()
+        self._names = SessionNames()
         self._known: dict[Path, _Known] = {}
-        self._homes: dict[str, Path] = {}  # by session id
-        self._open: dict[Path, tuple[LogFile, dict[str, FileSession]]] = {}  # the latest used is last
+        self._homes: dict[str, Path] = {}  # The file of each session, by its id.
+        self._open: dict[Path, tuple[LogFile, dict[str, FileSession]]] = {}  # The file that was used last comes last.
         self._scanned_at = 0.0
-        self._has_backlog = False  # beyond the files that `_backlog` set out to read
+        self._has_backlog = False  # More files wait than `_backlog` set out to read.
         self._backlog: Iterator[None] = iter(())
 
     def start(self, on_failure: OnFailure, on_file: Callable[[int, int], None]) -> None:
@@ -114,7 +112,7 @@ class FileCatalog(Catalog):
         self._scanned_at = time.monotonic()
 
     def _work(self, for_s: float) -> bool:
-        """Whether the time ran out before the backlog did."""
+        """Read files for so many seconds. Return whether any are left."""
         end = time.monotonic() + for_s
         while not any(time.monotonic() > end for _ in self._backlog):
             if not self._has_backlog:
@@ -134,7 +132,7 @@ class FileCatalog(Catalog):
                     break
         except Unreadable as error:
             self._known[file.path] = _Known(file.mark, is_whole=True)
-            if is_worth_telling(candidate, error):
+            if candidate.is_worth_telling(error):
                 on_failure(file.path, error)
             return
         named = self._names.assign(file.path, file.reader.transcripts)
@@ -156,7 +154,7 @@ class FileCatalog(Catalog):
             try:
                 yield from (None for _ in file.pieces())
             except Unreadable:
-                with suppress(KeyError):  # it stays listed, and says why when it is opened
+                with suppress(KeyError):  # The file stays listed, and the page says why when it is opened.
                     self._known[path].mark, self._known[path].is_whole = file.mark, True
             else:
                 self._note_whole(file, self._sessions(file, self._names.assign(path, file.reader.transcripts)))
@@ -201,8 +199,9 @@ class FileCatalog(Catalog):
 
 
 def _tells_enough(file: LogFile) -> bool:
+    """Whether the part that has been read gives the session's id and title."""
     transcripts = file.reader.transcripts
     if not transcripts or not transcripts[0].has_own_id or not file.reader.can_go_on:
         return False
     has_replied = any(isinstance(entry, Request) for entry in transcripts[0].entries)
-    return has_replied or file.size_bytes > PEEK_BYTES or is_plain(first_prompt(transcripts[0]))
+    return has_replied or file.size_bytes > PEEK_BYTES or is_plain(first_prompt(transcripts[0].entries))

@@ -10,7 +10,11 @@ from typing import NamedTuple
 
 import platformdirs
 
-SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__", ".venv"})
+from trimtab.formats.logs.reader import NoMessages, NotALog, OtherJson
+from trimtab.formats.logs.rows import Unreadable
+
+# In `tool-results`, Claude Code keeps large outputs of tools. They may be any text, even another agent's log.
+SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__", ".venv", "tool-results"})
 LOG_ENDINGS = (".jsonl", ".jsonl.zstd", ".jsonl.zst", ".traj", ".traj.json")
 
 _DSH_LOG = re.compile(r"session(?:\.v(\d{1,9}))?\.jsonl(?:\.zstd)?")
@@ -18,12 +22,17 @@ _DSH_LOG = re.compile(r"session(?:\.v(\d{1,9}))?\.jsonl(?:\.zstd)?")
 
 class Candidate(NamedTuple):
     path: Path
-    is_named: bool  # by the user, and not found in a folder
-    is_expected: bool  # if it is no log, the user should hear of it
+    is_named: bool  # The user named the file itself, and not its folder.
+    is_expected: bool  # Its name promises a log, so the user should hear if it is none.
+
+    def is_worth_telling(self, error: Unreadable) -> bool:
+        if isinstance(error, NoMessages | OtherJson):
+            return self.is_named
+        return self.is_expected or not isinstance(error, NotALog)
 
 
 def usual_folders(environ: Mapping[str, str]) -> dict[str, list[Path]]:
-    """By agent. They may not exist."""
+    """The folders of each agent, whether they exist or not."""
 
     def home(variable: str, default: str | Path) -> Path:
         return Path(os.path.expanduser(environ.get(variable) or default))
@@ -63,4 +72,4 @@ def _files(folder: Path) -> Iterator[Path]:
         newest = max(versions.values(), default=0)
         base = Path(parent)
         files = (base / name for name in sorted(names) if versions.get(name, newest) == newest)
-        yield from filter(os.path.isfile, files)  # to open a pipe would wait for ever
+        yield from filter(os.path.isfile, files)  # To open a pipe would wait for ever.

@@ -11,13 +11,13 @@ from trimtab.formats.logs.rows import PIECE_BYTES, ZSTD_MAGIC, Unreadable, check
 
 PEEK_PIECE_BYTES = 4 << 10
 SMALL_FILE_BYTES = 16 << 20
-TAIL_BYTES = 256  # compared, to tell a file that grew from one that was written anew
+TAIL_BYTES = 256  # These last bytes are compared, to tell a file that grew from one that was written anew.
 
 Mark = tuple[int, int]
 
 
 def mark_of(path: Path) -> Mark | None:
-    """It differs once the file has changed. None for a file that has gone."""
+    """The size and the time of the last change. None means that the file has gone."""
     try:
         status = path.stat()
     except OSError:
@@ -29,8 +29,8 @@ class LogFile:
     def __init__(self, path: Path) -> None:
         self.path = path
         self.reader = LogReader()
-        self.size_bytes = 0  # read so far
-        self.mark: Mark | None = None  # when the last reading began
+        self.size_bytes = 0  # So much has been read.
+        self.mark: Mark | None = None  # The file had this mark when the last reading began.
         self._tail = b""
 
     def read(self) -> None:

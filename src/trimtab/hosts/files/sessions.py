@@ -1,37 +1,31 @@
 """A log's transcripts as sessions of the engine."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from trimtab.analysis.title import first_prompt
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log, Request, total_by_model
-from trimtab.context.message import Message, Role, Source, Text, short_id
+from trimtab.context.message import Message, Source, short_id
 from trimtab.context.usage import Usage
 from trimtab.editing.view import View
-from trimtab.formats.logs.reader import NoMessages, NotALog
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate
 from trimtab.hosts.files.log_file import LogFile
-from trimtab.models.resolve import listed_model
+from trimtab.models.pricing import PriceList, billed_calls
 from trimtab.sessions.catalog import Listing
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
 
-FIRST_PROMPT_CHARS = 200
 LISTED_DAMAGED_LINES = 20
-LONG_CACHE_WRITE, LONG_CACHE_TTL_S = 2.0, 3600.0  # Anthropic's one-hour cache
-LONG_WINDOW_TOKENS = 1_000_000  # the option that some models have beside their listed window
-
-_COMMAND_PART = re.compile(r"<command-(?:name|args)>([^<]*)")
 
 
-class Names:
-    """Session ids. Copies of a log claim the same one, and all but the first get a suffix."""
+class SessionNames:
+    """Gives each session its id. Copies of a log claim the same one, and all but the first get a suffix."""
 
     def __init__(self) -> None:
         self._owners: dict[str, tuple[Path, int]] = {}
@@ -68,11 +62,20 @@ class FileSession(Session):
         self._take_facts()
 
     @property
+    def requests(self) -> list[Request]:
+        """All that was billed to the session."""
+        return [*(sent.request for sent in self.log.requests), *self.transcript.side_requests]
+
+    @property
     def usage(self) -> Usage:
         return sum(self.usage_by_model().values(), Usage())
 
+    @property
+    def cost_usd(self) -> float | None:
+        return PriceList(self.settings).cost(self.requests).complete_usd
+
     def usage_by_model(self) -> dict[str | None, Usage]:
-        return total_by_model([*(sent.request for sent in self.log.requests), *self.transcript.side_requests])
+        return total_by_model(call for request in self.requests for call in billed_calls(request))
 
     def previewed(self, request: int | None) -> list[Message]:
         """What a request carried, or else the context at the end, as it would be with the previews."""
@@ -86,12 +89,7 @@ class FileSession(Session):
         transcript.revised_from = None
         facts.agent, facts.parent_id = transcript.format, transcript.parent_id
         facts.usage = self.usage if transcript.side_requests else None
-        listed = listed_model(self.model.name or "")
-        peak = max((sent.request.usage.prompt for sent in self.log.requests if sent.request.usage), default=0)
-        outgrown = listed.window_tokens is not None and peak > listed.window_tokens
-        facts.window_tokens = transcript.window_tokens or (max(peak, LONG_WINDOW_TOKENS) if outgrown else None)
-        is_long = 2 * transcript.long_cache_tokens > self.log.usage.cache_write
-        facts.cache = replace(listed.cache, write=LONG_CACHE_WRITE, ttl_s=LONG_CACHE_TTL_S) if is_long else None
+        facts.window_tokens = transcript.window_tokens
         unknown = ", ".join(f"{kind[:80]} ({count})" for kind, count in transcript.unknown.most_common(10))
         for code, detail in (("damaged_lines", line_list(self.file.reader.damaged_lines)), ("unknown_rows", unknown)):
             if detail:
@@ -108,34 +106,28 @@ def read_sessions(
     on_piece: Callable[[int], None],
 ) -> Iterator[list[FileSession]]:
     """The sessions of each file in turn, so that only one file is in memory."""
-    names = Names()
+    names = SessionNames()
     for candidate in found:
         file = LogFile(candidate.path)
         try:
             for size_bytes in file.pieces():
                 on_piece(size_bytes)
         except Unreadable as error:
-            if is_worth_telling(candidate, error):
+            if candidate.is_worth_telling(error):
                 on_failure(candidate.path, error)
             continue
         named = names.assign(file.path, file.reader.transcripts)
         yield [FileSession(name, file, transcript, settings, store) for name, transcript in named.items()]
 
 
-def is_worth_telling(candidate: Candidate, error: Unreadable) -> bool:
-    if isinstance(error, NoMessages):
-        return candidate.is_named
-    return candidate.is_expected or not isinstance(error, NotALog)
-
-
 def listing_of(session_id: str, file: LogFile, transcript: Transcript) -> Listing:
-    """As far as the file has been read, and without the cost."""
+    """The listing as far as the file has been read, without the cost."""
     models = (entry.model for entry in reversed(transcript.entries) if isinstance(entry, Request) and entry.model)
     size_bytes, modified_ns = file.mark or (file.size_bytes, 0)
     return Listing(
         id=session_id,
         agent=transcript.format,
-        first_prompt=first_prompt(transcript),
+        first_prompt=first_prompt(transcript.entries),
         project=transcript.project or None,
         model=next(models, None),
         time=modified_ns / 1e9,
@@ -148,28 +140,6 @@ def full_listing(session: FileSession) -> Listing:
     listing = listing_of(session.id, session.file, session.transcript)
     times = (entry.time for entry in reversed(session.log.entries) if isinstance(entry, Message | Request))
     return replace(listing, time=next(filter(None, times), listing.time), cost_usd=session.cost_usd)
-
-
-def first_prompt(transcript: Transcript) -> str:
-    """The task: commands such as /clear, and notes in tags, count only if nothing else comes before the first reply."""
-    text = ""
-    for entry in transcript.entries:
-        if isinstance(entry, Message) and entry.source is Source.PERSON:
-            texts = [_as_typed(block.text) for block in entry.blocks if isinstance(block, Text)]
-            text = next(filter(is_plain, texts), texts[-1] if texts else text)
-        if is_plain(text) or (text and isinstance(entry, Message) and entry.role is Role.ASSISTANT):
-            break
-    return text[:FIRST_PROMPT_CHARS]
-
-
-def is_plain(prompt: str) -> bool:
-    return prompt[:1] not in ("", "<", "/")
-
-
-def _as_typed(text: str) -> str:
-    """Claude Code logs a slash command in tags."""
-    start = text[: 4 * FIRST_PROMPT_CHARS]
-    return " ".join(" ".join(_COMMAND_PART.findall(start) or [start]).split())
 
 
 def line_list(numbers: Sequence[int]) -> str:

@@ -1,0 +1,133 @@
+"""The index of logs, which spares a second report the reading of what has not changed.
+
+It is only a cache: a file beside the store that holds counts, times, paths and names of tools, and no text of any
+conversation. If it is missing, damaged or from another version, it is built again.
+"""
+
+import os
+import sys
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from importlib.util import find_spec
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct
+
+from trimtab.formats.logs.reader import NoMessages, NotALog, OtherJson
+from trimtab.formats.logs.rows import Unreadable
+from trimtab.hosts.files.log_file import Mark, mark_of
+from trimtab.hosts.files.skimming import FileBills, encode, read_bills
+from trimtab.models.pricing import Tariffs
+
+FILE_NAME = "report-index.json"
+PARALLEL_FROM_BYTES = 32 << 20
+MAX_WORKERS = 8
+BATCHES_PER_WORKER = 8
+
+_FAILURES = {kind.__name__: kind for kind in (NotALog, OtherJson, NoMessages)}
+
+
+class Record(Struct, omit_defaults=True):
+    """What is known of one file, or of one stored conversation."""
+
+    mark: Mark | None = None
+    bills: msgspec.Raw = msgspec.Raw(b"null")  # This is a `FileBills`, which is decoded only when it is needed.
+    failure: tuple[str, str] | None = None  # These are the name of the error's class, and its message.
+    details: msgspec.Raw = msgspec.Raw(b"null")
+    details_key: str = ""  # It stands for all that the details depend on, apart from the file.
+
+    def file_bills(self) -> FileBills | None:
+        return msgspec.json.decode(self.bills, type=FileBills | None)
+
+    def error(self) -> Unreadable | None:
+        return _FAILURES.get(self.failure[0], Unreadable)(self.failure[1]) if self.failure else None
+
+
+class _Content(Struct):
+    version: str
+    tariffs: Tariffs = {}
+    files: dict[str, Record] = {}
+    conversations: dict[str, Record] = {}
+
+
+class Index:
+    def __init__(self, folder: Path) -> None:
+        self._path = folder / FILE_NAME
+        self._content = _Content(_code_version())
+        with suppress(OSError, ValueError):
+            stored = msgspec.json.decode(self._path.read_bytes(), type=_Content)
+            if stored.version == self._content.version:
+                self._content = stored
+        self.tariffs, self.conversations = self._content.tariffs, self._content.conversations
+        self.has_changed = False
+        self._saved_tariffs = len(self.tariffs)
+
+    def records(self, paths: Sequence[Path], on_read: Callable[[int, int], None], *, may_fork: bool) -> list[Record]:
+        """A record for each path, after reading what is new. `on_read` gets the bytes done, and the bytes to do."""
+        files, keys = self._content.files, list(map(_key, paths))
+        stale, sizes = [], []
+        for path, key in zip(paths, keys, strict=True):
+            record, mark = files.get(key) or Record(), mark_of(path)
+            if mark is None or record.mark != mark:
+                stale.append((path, bytes(record.bills)))
+                sizes.append(max((mark or (0, 0))[0] - (record.mark or (0, 0))[0], 1))
+        done_bytes, total_bytes = 0, sum(sizes)
+        is_parallel = may_fork and total_bytes > PARALLEL_FROM_BYTES and sys.platform == "linux"
+        records = self._read_in_parallel(stale) if is_parallel else map(_read, stale)
+        for (path, _), size_bytes, encoded in zip(stale, sizes, records, strict=True):
+            files[_key(path)], self.has_changed = msgspec.json.decode(encoded, type=Record), True
+            done_bytes += size_bytes
+            on_read(done_bytes, total_bytes)
+        return [files[key] for key in keys]
+
+    def save(self) -> None:
+        """A folder that cannot be written only makes the next report slower."""
+        if not self.has_changed and len(self.tariffs) == self._saved_tariffs:
+            return
+        files = self._content.files
+        for key in [key for key in files if not Path(os.fsdecode(key.encode("latin-1"))).is_file()]:
+            del files[key]
+        with suppress(OSError):
+            self._path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with tempfile.TemporaryDirectory(dir=self._path.parent) as scratch:
+                (written := Path(scratch, FILE_NAME)).touch(0o600)
+                written.write_bytes(msgspec.json.encode(self._content))
+                written.replace(self._path)
+        self.has_changed, self._saved_tariffs = False, len(self.tariffs)
+
+    def _read_in_parallel(self, stale: Sequence[tuple[Path, bytes]]) -> Iterator[bytes]:
+        """Forked workers start at once. Where forking is unsafe, starting them would cost more than they save."""
+        from concurrent.futures import ProcessPoolExecutor
+        from multiprocessing import get_context
+
+        workers = min(os.cpu_count() or 1, MAX_WORKERS)
+        with ProcessPoolExecutor(workers, get_context("fork")) as pool:
+            records = pool.map(_read, stale, chunksize=max(len(stale) // (workers * BATCHES_PER_WORKER), 1))
+            if not self.tariffs:
+                import genai_prices.data  # noqa: F401 (it takes a while, and this process would only wait)
+            yield from records
+
+
+def _read(stale: tuple[Path, bytes]) -> bytes:
+    """From a path and its earlier bills to its new record. Both are encoded, since they may pass between processes."""
+    path, earlier = stale
+    try:
+        bills = read_bills(path, Record(bills=msgspec.Raw(earlier)).file_bills())
+    except Unreadable as error:
+        # Any other failure, such as a missing permission, may be gone next time though the file has not changed.
+        is_lasting = type(error) in _FAILURES.values()
+        return encode({"mark": mark_of(path) if is_lasting else None, "failure": (type(error).__name__, str(error))})
+    return msgspec.json.encode(Record(bills.mark, msgspec.Raw(encode(bills))))
+
+
+def _key(path: Path) -> str:
+    """A file's name may be any bytes, and Latin-1 has a character for each."""
+    return os.fsencode(path.absolute()).decode("latin-1")
+
+
+def _code_version() -> str:
+    """It changes when trimtab or the table of prices is installed anew, and is quicker to get than their versions."""
+    prices = find_spec("genai_prices")
+    return repr([mark_of(Path(file)) for file in (__file__, prices and prices.origin) if file])
