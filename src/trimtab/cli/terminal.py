@@ -10,12 +10,12 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
 from rich.cells import cell_len, set_cell_size
-from rich.console import Console
-
-from trimtab.context.money import Cost
 
 if TYPE_CHECKING:
+    from rich.console import Console
     from rich.progress import Progress, TaskID
+
+    from trimtab.context.money import Cost
 
 PIPE_WIDTH = 240
 MIN_TEXT_WIDTH = 6
@@ -46,7 +46,9 @@ def printable_json(value: object) -> str:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text)
 
 
-def console(*, stderr: bool = False) -> Console:
+def console(*, stderr: bool = False) -> "Console":
+    from rich.console import Console  # It is slow to import, and `trimtab status` needs none.
+
     stream = sys.stderr if stderr else sys.stdout
     if isinstance(stream, io.TextIOWrapper):
         stream.reconfigure(errors="replace")
@@ -67,7 +69,7 @@ def warn(text: str) -> None:
 
 
 def print_table(
-    out: Console, title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], notes: Sequence[str] = ()
+    out: "Console", title: str, headings: Sequence[str], rows: Iterable[Sequence[str]], notes: Sequence[str] = ()
 ) -> None:
     """A heading that starts with `>` is over figures, and one with `~` over text that may be cut short.
 
@@ -140,14 +142,14 @@ def usd(amount: float | None) -> str:
     return f"{'-' * (amount < 0)}${abs(amount):,.{4 if 0 < abs(amount) < 0.01 else 2}f}"
 
 
-def marked_usd(cost: Cost) -> str:
+def marked_usd(cost: "Cost") -> str:
     """`~` marks a sum that holds a guessed price, and `+` one that lacks a price."""
     if cost.usd is None:
         return UNKNOWN
     return ("~" if cost.guessed_usd else "") + usd(cost.usd) + ("+" if cost.unpriced_calls else "")
 
 
-def cost_notes(cost: Cost) -> list[str]:
+def cost_notes(cost: "Cost") -> list[str]:
     """The sentences that explain the marks of `marked_usd`."""
     notes = []
     if cost.guessed_usd:

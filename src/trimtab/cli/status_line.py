@@ -1,0 +1,139 @@
+"""The line that `trimtab status` prints, and what Claude Code tells its status line command."""
+
+import json
+import os
+import select
+import sys
+from contextlib import suppress
+from datetime import datetime
+from pathlib import Path
+
+import msgspec
+from msgspec import Struct, field
+
+from trimtab.cli.terminal import duration, percent, tokens, usd
+from trimtab.reports.status import Status
+
+INPUT_WAIT_S = 0.05
+LOG_TAIL_BYTES = 1 << 19
+SHORT_CACHE_TTL_S, LONG_CACHE_TTL_S = 300, 3600
+SEPARATOR = " · "
+
+
+class _Usage(Struct):
+    input_tokens: int = 0
+    cache_read_input_tokens: int = 0
+    cache_creation_input_tokens: int = 0
+
+
+class _ContextWindow(Struct):
+    context_window_size: int | None = None
+    current_usage: _Usage | None = None
+
+
+class _Spent(Struct):
+    total_cost_usd: float | None = None
+
+
+class AgentInput(Struct):
+    """The part of Claude Code's JSON that is of use here."""
+
+    session_id: str | None = None
+    transcript_path: str | None = None
+    cost: _Spent = field(default_factory=_Spent)
+    context_window: _ContextWindow = field(default_factory=_ContextWindow)
+
+
+def read_agent_input() -> AgentInput | None:
+    """None where standard input is a terminal, stays silent or holds anything else."""
+    if sys.stdin is None or sys.stdin.isatty():
+        return None
+    with suppress(OSError, ValueError):  # Windows cannot wait for a pipe, and then it is simply read.
+        if not select.select([sys.stdin], [], [], INPUT_WAIT_S)[0]:
+            return None
+    try:
+        return msgspec.convert(json.loads(sys.stdin.buffer.read()), AgentInput)
+    except (ValueError, RecursionError):
+        return None
+
+
+def status_from_agent(given: AgentInput) -> Status:
+    """For a session that does not run through trimtab, the agent's own figures are all there is."""
+    usage = given.context_window.current_usage
+    return Status(
+        context_tokens=sum(msgspec.structs.astuple(usage)) if usage else None,
+        limit_tokens=given.context_window.context_window_size,
+        cost_usd=given.cost.total_cost_usd,
+        cache_warm_until=_warm_until(Path(given.transcript_path)) if given.transcript_path else None,
+    )
+
+
+def status_line(status: Status, now: float) -> str:
+    parts = (_context(status), _cost(status), _savings(status), _cache(status, now))
+    return SEPARATOR.join(filter(None, parts)) or "trimtab: no request yet"
+
+
+def _context(status: Status) -> str:
+    used, limit = status.context_tokens, status.limit_tokens
+    if used is None:
+        return ""
+    return f"context {_short(used)}" + (f"/{_short(limit)} ({percent(used, limit)})" if limit else "")
+
+
+def _short(count: int) -> str:
+    return f"{count / 1000:.0f}k" if 1000 <= count < 10**5 else tokens(count)
+
+
+def _cost(status: Status) -> str:
+    if status.cost_usd is None:
+        return "cost unknown" if status.is_cost_partial else ""
+    return (
+        "cost "
+        + ("~" if status.is_cost_guessed else "")
+        + usd(status.cost_usd)
+        + ("+" if status.is_cost_partial else "")
+    )
+
+
+def _savings(status: Status) -> str:
+    if status.saved_usd is None:
+        return ""
+    if status.saved_usd < 0:
+        text = f"pruning {'would cost' if status.is_dry_run else 'cost'} {usd(-status.saved_usd)} more"
+    else:
+        text = f"{'would save' if status.is_dry_run else 'saved'} {usd(status.saved_usd)}"
+    return text + (f" ({status.refetches} fetched again)" if status.refetches else "")
+
+
+def _cache(status: Status, now: float) -> str:
+    if status.cache_warm_until is None:
+        return ""
+    left_s = status.cache_warm_until - now
+    return f"cache warm for {duration(left_s)}" if left_s > 0 else "cache cold"
+
+
+def _warm_until(log: Path) -> float | None:
+    """The end of Claude Code's log shows the time of the last reply, and the lifetime of the last cache write."""
+    last_reply_s = None
+    for line in reversed(_last_lines(log)):
+        if b'"usage"' not in line:
+            continue
+        with suppress(ValueError, LookupError, TypeError, AttributeError, RecursionError):
+            row = json.loads(line)
+            usage = row["message"]["usage"]
+            if row.get("isSidechain") or not (usage["cache_read_input_tokens"] or usage["cache_creation_input_tokens"]):
+                continue
+            last_reply_s = last_reply_s or datetime.fromisoformat(row["timestamp"]).timestamp()
+            if usage["cache_creation_input_tokens"]:
+                is_long = usage.get("cache_creation", {}).get("ephemeral_1h_input_tokens")
+                return last_reply_s + (LONG_CACHE_TTL_S if is_long else SHORT_CACHE_TTL_S)
+    return last_reply_s and last_reply_s + SHORT_CACHE_TTL_S
+
+
+def _last_lines(log: Path) -> list[bytes]:
+    with suppress(OSError, ValueError):
+        if log.is_file():
+            with log.open("rb") as file:
+                file.seek(max(file.seek(0, os.SEEK_END) - LOG_TAIL_BYTES, 0))
+                return file.read().split(b"\n")
+    return []
