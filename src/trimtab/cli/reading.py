@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
@@ -10,10 +11,12 @@ from trimtab.cli import terminal
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.hosts.files.discovery import candidates, usual_folders
-from trimtab.hosts.files.log_file import mark_of
-from trimtab.hosts.files.sessions import FileSession, line_list, read_sessions
+from trimtab.hosts.files.log_file import line_list, mark_of
 from trimtab.settings.schema import Settings
-from trimtab.store.sessions import Store
+
+if TYPE_CHECKING:
+    from trimtab.hosts.files.sessions import FileSession
+    from trimtab.store.sessions import Store
 
 
 class Reading:
@@ -21,16 +24,21 @@ class Reading:
         self._paths = paths
         self.has_failed = False
 
-    def sessions(self, settings: Settings, store: Store, bar: terminal.Bar) -> Iterator[FileSession]:
+    def sessions(self, settings: Settings, store: "Store", bar: terminal.Bar) -> Iterator["FileSession"]:
+        from trimtab.hosts.files.sessions import read_sessions  # The totals of `report` need no engine.
+
         found, is_empty = candidates(self._paths, os.environ), True
         bar.set(0, sum((mark_of(candidate.path) or (0, 0))[0] for candidate in found))
         for sessions in read_sessions(found, settings, store, self.fail, bar.advance):
             is_empty, file = False, sessions[0].file
-            if damaged := file.reader.damaged_lines:
-                terminal.warn(f"{file.path}: skipped damaged line{'s' * (len(damaged) > 1)} {line_list(damaged)}.")
+            self.note_damage(file.path, file.reader.damaged_lines)
             yield from sessions
         if is_empty and not self.has_failed:
             raise self.nothing_found()
+
+    def note_damage(self, path: Path, lines: Sequence[int]) -> None:
+        if lines:
+            terminal.warn(f"{path}: skipped damaged {'lines' if len(lines) > 1 else 'line'} {line_list(lines)}.")
 
     def fail(self, path: Path, error: Unreadable) -> None:
         self.has_failed = True

@@ -5,6 +5,7 @@ import json
 import os
 import re
 import sys
+import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
@@ -19,6 +20,8 @@ if TYPE_CHECKING:
 
 PIPE_WIDTH = 240
 MIN_TEXT_WIDTH = 6
+NAMED_MODELS = 5
+REDRAW_INTERVAL_S = 0.1
 GAP = "  "
 UNKNOWN = "-"
 
@@ -96,7 +99,7 @@ def _fitted(cell: str, width: int, heading: str) -> str:
     room = width - cell_len(cell)
     if room >= 0:
         return " " * room + cell if heading.startswith(">") else cell + " " * room
-    if heading == "~File":  # A path's end says the most.
+    if heading in ("~File", "~Project"):  # A path's end says the most.
         return "…" + set_cell_size(cell[::-1], width - 1)[::-1]
     return set_cell_size(cell, width - 1) + "…"
 
@@ -104,28 +107,52 @@ def _fitted(cell: str, width: int, heading: str) -> str:
 @contextmanager
 def progress(description: str, total: float | None = None) -> Iterator["Bar"]:
     """A bar on standard error, if that is a terminal. It leaves no trace."""
+    if not sys.stderr.isatty():
+        yield Bar()
+        return
     from rich.progress import Progress
 
-    errors = console(stderr=True)
-    with Progress(console=errors, transient=True, redirect_stdout=False, disable=not errors.is_terminal) as bars:
-        yield Bar(bars, bars.add_task(description, total=total))
+    # Without a thread of its own for drawing, it leaves the process free to fork.
+    with Progress(console=console(stderr=True), transient=True, redirect_stdout=False, auto_refresh=False) as bars:
+        yield _DrawnBar(bars, bars.add_task(description, total=total))
 
 
 class Bar:
-    def __init__(self, bars: "Progress", task: "TaskID") -> None:
-        self._bars, self._task = bars, task
+    """A progress bar that shows nothing."""
 
     def advance(self, amount: float = 1) -> None:
-        self._bars.advance(self._task, amount)
+        pass
 
     def set(self, done: float, total: float) -> None:
-        self._bars.update(self._task, completed=done, total=total)
+        pass
 
     @contextmanager
     def beside(self, description: str, total: float) -> Iterator["Bar"]:
+        yield self
+
+
+class _DrawnBar(Bar):
+    def __init__(self, bars: "Progress", task: "TaskID") -> None:
+        self._bars, self._task, self._drawn_at = bars, task, 0.0
+
+    def advance(self, amount: float = 1) -> None:
+        self._bars.advance(self._task, amount)
+        self._draw()
+
+    def set(self, done: float, total: float) -> None:
+        self._bars.update(self._task, completed=done, total=total)
+        self._draw()
+
+    @contextmanager
+    def beside(self, description: str, total: float) -> Iterator[Bar]:
         task = self._bars.add_task(description, total=total)
-        yield Bar(self._bars, task)
+        yield _DrawnBar(self._bars, task)
         self._bars.remove_task(task)
+
+    def _draw(self) -> None:
+        if time.monotonic() - self._drawn_at > REDRAW_INTERVAL_S:
+            self._bars.refresh()
+            self._drawn_at = time.monotonic()
 
 
 def tokens(count: int | None) -> str:
@@ -149,14 +176,19 @@ def marked_usd(cost: "Cost") -> str:
     return ("~" if cost.guessed_usd else "") + usd(cost.usd) + ("+" if cost.unpriced_calls else "")
 
 
-def cost_notes(cost: "Cost") -> list[str]:
-    """The sentences that explain the marks of `marked_usd`."""
+def cost_notes(cost: "Cost", guessed: Iterable[str | None] = (), unpriced: Iterable[str | None] = ()) -> list[str]:
+    """The sentences that explain the marks of `marked_usd`, with the names of the models where they are given."""
+
+    def named(models: Iterable[str | None]) -> str:
+        names = ", ".join(sorted(model or "no name" for model in models)[:NAMED_MODELS])
+        return f" ({names})" if names else ""
+
     notes = []
     if cost.guessed_usd:
-        notes.append(f"~ {usd(cost.guessed_usd)} of the cost is a guess, from the price of a related model or tier.")
+        notes.append(f"~ {usd(cost.guessed_usd)} is priced after a related model or tier{named(guessed)}.")
     if cost.unpriced_calls:
-        unpriced = counted(cost.unpriced_calls, "request")
-        notes.append(f"+ The cost leaves out {unpriced} whose price is unknown. Set it under `models` in the settings.")
+        requests = counted(cost.unpriced_calls, "request")
+        notes.append(f"+ This leaves out {requests} with no known price{named(unpriced)}. See the setting `models`.")
     return notes
 
 

@@ -48,27 +48,29 @@ def bill_of(transcript: Transcript) -> Bill:
     )
 
 
-class _ClaudeCodeBody(TypedDict, total=False):
-    id: Any
-    model: Any
-    usage: Any
-    stop_reason: Any
+class _ClaudeCodeBody(Struct, gc=False):
+    id: str | None = None
+    model: str | None = None
+    usage: Any = None
+    stop_reason: Any = None
 
 
-class _ClaudeCodeRow(TypedDict, total=False):
-    type: Any
-    uuid: Any
-    parentUuid: Any
-    sessionId: Any
-    session_id: Any
-    isSidechain: Any
-    agentId: Any
-    parent_tool_use_id: Any
-    cwd: Any
-    timestamp: Any
-    requestId: Any
-    isApiErrorMessage: Any
-    message: _ClaudeCodeBody
+class _ClaudeCodeRow(Struct, gc=False):
+    """The names are Claude Code's."""
+
+    type: Any = None
+    uuid: str | None = None
+    parentUuid: Any = None
+    sessionId: Any = None
+    session_id: Any = None
+    isSidechain: Any = None
+    agentId: Any = None
+    parent_tool_use_id: Any = None
+    cwd: str | None = None
+    timestamp: Any = None
+    requestId: str | None = None
+    isApiErrorMessage: Any = None
+    message: _ClaudeCodeBody | None = None
 
 
 class _Thread(Struct):
@@ -92,32 +94,37 @@ class ClaudeCodeSkimmer(Struct, tag=True):
             if thread.replies.count or thread.replies.user_rows
         ]
 
-    def read(self, row: Object) -> None:
-        key = self.router.key_of(row)
-        thread = self.threads.get(key) or self._new_thread(key, row)
+    def read(self, row: _ClaudeCodeRow) -> None:
+        thread = self._thread_of(row)
         if thread.bill.project is None:
-            thread.bill.project = string(row, "cwd") or None
-        kind = row.get("type")
-        if kind == "user":
+            thread.bill.project = row.cwd or None
+        if row.type == "user":
             thread.replies.user_rows += 1
-        elif kind == "assistant" and not row.get("isApiErrorMessage"):
-            self._read_reply(thread, row)
+        elif row.type == "assistant" and row.message and not row.isApiErrorMessage:
+            self._read_reply(thread, row, row.message)
 
-    def _new_thread(self, key: str, row: Object) -> _Thread:
-        session_id, parent_id = ("", None) if key == MAIN_THREAD else self.router.ids_of_subagent(key, row)
-        thread = self.threads[key] = _Thread(Bill(session_id, claude_code_rows.FORMAT, parent_id=parent_id))
-        return thread
+    def _thread_of(self, row: _ClaudeCodeRow) -> _Thread:
+        # Most rows plainly belong to the main thread, and need no router.
+        is_main = row.isSidechain is False and row.parent_tool_use_id is None and self.router.session_id
+        if is_main and MAIN_THREAD in self.threads:
+            return self.threads[MAIN_THREAD]
+        fields = {name: value for name, value in structs.asdict(row).items() if value is not None}
+        key = self.router.key_of(fields)
+        if key not in self.threads:
+            session_id, parent_id = ("", None) if key == MAIN_THREAD else self.router.ids_of_subagent(key, fields)
+            self.threads[key] = _Thread(Bill(session_id, claude_code_rows.FORMAT, parent_id=parent_id))
+        return self.threads[key]
 
-    def _read_reply(self, thread: _Thread, row: Object) -> None:
-        uuid, model = string(row, "uuid"), string(row, "message", "model")
-        if model == NO_MODEL or (uuid and uuid in thread.seen_rows):
+    def _read_reply(self, thread: _Thread, row: _ClaudeCodeRow, body: _ClaudeCodeBody) -> None:
+        if body.model == NO_MODEL or row.uuid in thread.seen_rows:
             return
-        thread.seen_rows.add(uuid)
-        reply, is_new = thread.replies.take(row)
+        if row.uuid:
+            thread.seen_rows.add(row.uuid)
+        reply, is_new = thread.replies.take(body.id or "", row.requestId or "", body.usage, body.stop_reason)
         requests = thread.bill.requests
         if is_new:
-            time = seconds(row.get("timestamp"))
-            requests.append(Request(id=reply.id, time=time, model=model or None, usage=reply.usage))
+            time = seconds(row.timestamp)
+            requests.append(Request(id=reply.id, time=time, model=body.model or None, usage=reply.usage))
         elif reply.usage is not requests[reply.number].usage:
             requests[reply.number] = structs.replace(requests[reply.number], usage=reply.usage)
 

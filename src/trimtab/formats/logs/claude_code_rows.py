@@ -65,10 +65,9 @@ class Replies(Struct, dict=True):
         self._last_figures: Json = None
         self._last_usage: Usage | None = None
 
-    def take(self, row: Object) -> tuple[Reply, bool]:
-        """The reply that an assistant's row belongs to, and whether the row begins it."""
-        body, request_id = row.get("message"), string(row, "requestId")
-        reply_id, usage = string(body, "id") or request_id, self._usage(dig(body, "usage"))
+    def take(self, message_id: str, request_id: str, figures: Json, stop_reason: Json) -> tuple[Reply, bool]:
+        """The reply that an assistant's row with these fields belongs to, and whether the row begins it."""
+        reply_id, usage = message_id or request_id, self._usage(figures)
         reply = self.by_id.get(reply_id)
         is_new = reply is None or not self._continues(reply, request_id, usage)
         if reply is None or is_new:
@@ -78,7 +77,7 @@ class Replies(Struct, dict=True):
                 self.by_id[reply_id] = reply
         if usage and (reply.usage is None or usage.output >= reply.usage.output):
             reply.usage = usage
-        reply.user_rows, reply.has_ended_turn = self.user_rows, dig(body, "stop_reason") == "end_turn"
+        reply.user_rows, reply.has_ended_turn = self.user_rows, stop_reason == "end_turn"
         return reply, is_new
 
     def _continues(self, reply: Reply, request_id: str, usage: Usage | None) -> bool:

@@ -5,9 +5,8 @@ conversation. If it is missing, damaged or from another version, it is built aga
 """
 
 import os
-import sys
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -19,12 +18,12 @@ from trimtab.formats.logs.reader import NoMessages, NotALog, OtherJson
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.hosts.files.log_file import Mark, mark_of
 from trimtab.hosts.files.skimming import FileBills, encode, read_bills
+from trimtab.hosts.files.workers import results_of
 from trimtab.models.pricing import Tariffs
 
 FILE_NAME = "report-index.json"
-PARALLEL_FROM_BYTES = 32 << 20
-MAX_WORKERS = 8
-BATCHES_PER_WORKER = 8
+
+OnProgress = Callable[[int, int], None]  # It gets the bytes that are done, and those to do in all.
 
 _FAILURES = {kind.__name__: kind for kind in (NotALog, OtherJson, NoMessages)}
 
@@ -64,8 +63,8 @@ class Index:
         self.has_changed = False
         self._saved_tariffs = len(self.tariffs)
 
-    def records(self, paths: Sequence[Path], on_read: Callable[[int, int], None], *, may_fork: bool) -> list[Record]:
-        """A record for each path, after reading what is new. `on_read` gets the bytes done, and the bytes to do."""
+    def records(self, paths: Sequence[Path], on_progress: OnProgress, *, may_fork: bool) -> list[Record]:
+        """A record for each path, after reading what is new."""
         files, keys = self._content.files, list(map(_key, paths))
         stale, sizes = [], []
         for path, key in zip(paths, keys, strict=True):
@@ -74,12 +73,13 @@ class Index:
                 stale.append((path, bytes(record.bills)))
                 sizes.append(max((mark or (0, 0))[0] - (record.mark or (0, 0))[0], 1))
         done_bytes, total_bytes = 0, sum(sizes)
-        is_parallel = may_fork and total_bytes > PARALLEL_FROM_BYTES and sys.platform == "linux"
-        records = self._read_in_parallel(stale) if is_parallel else map(_read, stale)
-        for (path, _), size_bytes, encoded in zip(stale, sizes, records, strict=True):
-            files[_key(path)], self.has_changed = msgspec.json.decode(encoded, type=Record), True
-            done_bytes += size_bytes
-            on_read(done_bytes, total_bytes)
+        with results_of(_read, stale, total_bytes, may_fork=may_fork) as records:
+            if stale and not self.tariffs:
+                import genai_prices.data  # noqa: F401 (it is slow to load, and the workers read meanwhile)
+            for (path, _), size_bytes, encoded in zip(stale, sizes, records, strict=True):
+                files[_key(path)], self.has_changed = msgspec.json.decode(encoded, type=Record), True
+                done_bytes += size_bytes
+                on_progress(done_bytes, total_bytes)
         return [files[key] for key in keys]
 
     def save(self) -> None:
@@ -96,18 +96,6 @@ class Index:
                 written.write_bytes(msgspec.json.encode(self._content))
                 written.replace(self._path)
         self.has_changed, self._saved_tariffs = False, len(self.tariffs)
-
-    def _read_in_parallel(self, stale: Sequence[tuple[Path, bytes]]) -> Iterator[bytes]:
-        """Forked workers start at once. Where forking is unsafe, starting them would cost more than they save."""
-        from concurrent.futures import ProcessPoolExecutor
-        from multiprocessing import get_context
-
-        workers = min(os.cpu_count() or 1, MAX_WORKERS)
-        with ProcessPoolExecutor(workers, get_context("fork")) as pool:
-            records = pool.map(_read, stale, chunksize=max(len(stale) // (workers * BATCHES_PER_WORKER), 1))
-            if not self.tariffs:
-                import genai_prices.data  # noqa: F401 (it takes a while, and this process would only wait)
-            yield from records
 
 
 def _read(stale: tuple[Path, bytes]) -> bytes:

@@ -2,7 +2,7 @@
 
 import os
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,6 +12,7 @@ from trimtab.formats.logs.rows import PIECE_BYTES, ZSTD_MAGIC, Unreadable, check
 PEEK_PIECE_BYTES = 4 << 10
 SMALL_FILE_BYTES = 16 << 20
 TAIL_BYTES = 256  # These last bytes are compared, to tell a file that grew from one that was written anew.
+LISTED_DAMAGED_LINES = 20
 
 Mark = tuple[int, int]
 
@@ -23,6 +24,11 @@ def mark_of(path: Path) -> Mark | None:
     except OSError:
         return None
     return status.st_size, status.st_mtime_ns
+
+
+def line_list(numbers: Sequence[int]) -> str:
+    more = len(numbers) - LISTED_DAMAGED_LINES
+    return ", ".join(map(str, numbers[:LISTED_DAMAGED_LINES])) + (f" and {more:,} more" if more > 0 else "")
 
 
 class LogFile:

@@ -1,7 +1,7 @@
 """A log's transcripts as sessions of the engine."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -14,14 +14,12 @@ from trimtab.editing.view import View
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate
-from trimtab.hosts.files.log_file import LogFile
+from trimtab.hosts.files.log_file import LogFile, line_list
 from trimtab.models.pricing import PriceList, billed_calls
 from trimtab.sessions.catalog import Listing
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
-
-LISTED_DAMAGED_LINES = 20
 
 
 class SessionNames:
@@ -140,8 +138,3 @@ def full_listing(session: FileSession) -> Listing:
     listing = listing_of(session.id, session.file, session.transcript)
     times = (entry.time for entry in reversed(session.log.entries) if isinstance(entry, Message | Request))
     return replace(listing, time=next(filter(None, times), listing.time), cost_usd=session.cost_usd)
-
-
-def line_list(numbers: Sequence[int]) -> str:
-    more = len(numbers) - LISTED_DAMAGED_LINES
-    return ", ".join(map(str, numbers[:LISTED_DAMAGED_LINES])) + (f" and {more:,} more" if more > 0 else "")

@@ -20,7 +20,9 @@ from trimtab.hosts.files.log_file import TAIL_BYTES, LogFile, Mark, mark_of
 
 BUFFER_BYTES = 1 << 20
 OPENING_ROWS = 20
-MAY_GROW_FOR_S = 7 * 86_400  # A log that has rested for longer is read from its start, should it grow again.
+# A bookmark takes room in the index. A small log, or one that has long rested, is read from its start if it grows.
+BOOKMARK_FROM_BYTES = 4 << 20
+MAY_GROW_FOR_S = 7 * 86_400
 
 
 class Bookmark(Struct):
@@ -52,7 +54,7 @@ def read_bills(path: Path, earlier: FileBills | None = None) -> FileBills:
             raise _NeedsFullReader
         with path.open("rb", buffering=BUFFER_BYTES) as file:
             return _skim(file, mark, _resume(file, mark, earlier) or Bookmark(_skimmer_for(file)))
-    except (_NeedsFullReader, OSError, Unreadable):
+    except (_NeedsFullReader, OSError, Unreadable, msgspec.ValidationError):
         log = LogFile(path)
         log.read()
         return FileBills(mark, list(map(bill_of, log.reader.transcripts)), log.reader.damaged_lines)
@@ -112,8 +114,8 @@ def _skim(file: BinaryIO, mark: Mark, bookmark: Bookmark) -> FileBills:
                 raise _NeedsFullReader from None
             rows = list(_rows_of_unusual_line(line, lines, bookmark))
             unread_bytes = 0 if rows or line.endswith(b"\n") else len(line)
-            for row in rows:
-                read(row)
+            for value in rows:
+                read(msgspec.convert(value, bookmark.skimmer.decoder.type))
         else:
             read(row)
     # The rest of a line that lacks its end is still to come, and must not count as another line.
@@ -122,8 +124,8 @@ def _skim(file: BinaryIO, mark: Mark, bookmark: Bookmark) -> FileBills:
     bills = bookmark.skimmer.bills()
     if not bills or not all(is_usable_id(bill.session_id) for bill in bills):
         raise _NeedsFullReader
-    may_grow = time.time() - mark[1] / 1e9 < MAY_GROW_FOR_S
-    return FileBills(mark, bills, bookmark.damaged_lines, encode(bookmark) if may_grow else b"")
+    is_worth_marking = mark[0] >= BOOKMARK_FROM_BYTES and time.time() - mark[1] / 1e9 < MAY_GROW_FOR_S
+    return FileBills(mark, bills, bookmark.damaged_lines, encode(bookmark) if is_worth_marking else b"")
 
 
 def _rows_of_unusual_line(line: bytes, number: int, bookmark: Bookmark) -> Iterator[dict[str, object]]:

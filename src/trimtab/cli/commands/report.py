@@ -1,0 +1,108 @@
+import json
+import os
+import re
+from datetime import date, timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from trimtab.cli.options import with_settings
+from trimtab.settings.schema import Settings
+
+if TYPE_CHECKING:
+    from trimtab.hosts.files.report_source import ReportSource
+    from trimtab.reports.details import Breakdown
+    from trimtab.reports.totals import Period
+
+EXAMPLES = """\b
+Examples:
+  trimtab report --since 7d          the last seven days, today included
+  trimtab report --by project --since 2026-12-01 --until 2026-12-31
+  trimtab report --by month --json
+"""
+GROUPINGS = ("day", "week", "month", "project", "model", "agent", "session")
+
+
+class Day(click.ParamType[date]):
+    name = "day"
+
+    def convert(self, value: str | date, param: click.Parameter | None, ctx: click.Context | None) -> date:
+        text = {"today": "1d", "yesterday": "2d"}.get(str(value), str(value))
+        if span := re.fullmatch(r"([1-9]\d{0,3})([dw])", text):
+            days = int(span[1]) * (7 if span[2] == "w" else 1)
+            return date.today() - timedelta(days - 1)
+        try:
+            return date.fromisoformat(text)
+        except ValueError:
+            self.fail(f"{value!r} is no day. Write it as 2026-12-01, today, yesterday, 7d or 2w.", param, ctx)
+
+
+@click.command("report", epilog=EXAMPLES)
+@click.argument("paths", nargs=-1, type=click.Path(path_type=Path, readable=False), metavar="[PATH]...")
+@click.option("--since", type=Day(), help="The first day, in local time: 2026-12-01, today, or 7d for seven days.")
+@click.option("--until", type=Day(), help="The last day, which is included.")
+@click.option("--by", type=click.Choice(GROUPINGS), default="day", show_default=True, help="How to group the totals.")
+@click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line for each group.")
+@click.option("--totals", "only_totals", is_flag=True, help="Print only the groups, which is quicker.")
+@click.option("--details", "only_details", is_flag=True, help="Print no groups, and more of what each thing cost.")
+@with_settings
+def command(
+    paths: tuple[Path, ...],
+    since: date | None,
+    until: date | None,
+    by: str,
+    as_json: bool,
+    only_totals: bool,
+    only_details: bool,
+    settings: Settings,
+) -> None:
+    """Show what all sessions cost, where the money went, and what to change.
+
+    A PATH is a log or a folder of logs. Without one, it reads the agents' usual folders and trimtab's store.
+    """
+    from trimtab.cli import terminal
+    from trimtab.cli.reading import Reading
+    from trimtab.hosts.files.report_source import ReportSource
+    from trimtab.hosts.files.workers import without_cycle_collection
+    from trimtab.reports.totals import Period, group_json, totals
+
+    if since and until and since > until:
+        raise click.UsageError("--since is later than --until.")
+    if only_totals and only_details:
+        raise click.UsageError("Give either --totals or --details.")
+    reading, period = Reading(paths), Period(since, until)
+    source = ReportSource(paths, os.environ, settings, may_fork=True)
+    try:
+        with terminal.progress("Reading") as bar, without_cycle_collection():
+            source.read_totals(reading.fail, bar.set)
+        for log in source.logs:
+            reading.note_damage(log.path, log.damaged_lines)
+        if not source.accounts and not reading.has_failed:
+            raise reading.nothing_found()
+        groups, whole = totals(source.accounts, source.prices, period, by)
+        if as_json and only_details:
+            from trimtab.cli.report_tables import details_json
+
+            click.echo(json.dumps(details_json(whole, _breakdown(source, period))))
+        elif as_json:
+            click.echo("".join(json.dumps(group_json(group, by)) + "\n" for group in groups), nl=False)
+        elif source.accounts:
+            from trimtab.cli.report_tables import print_details, print_totals
+
+            out = terminal.console()
+            print_totals(out, source, [] if only_details else groups, whole, by)
+            if groups and not only_totals:
+                print_details(out, whole, _breakdown(source, period), is_long=only_details)
+    finally:
+        source.save()
+    reading.exit_if_failed()
+
+
+def _breakdown(source: "ReportSource", period: "Period") -> "Breakdown":
+    from trimtab.cli import terminal
+
+    with terminal.progress("Working out what each thing cost") as bar:
+        for done_bytes, total_bytes in source.read_details(period):
+            bar.set(done_bytes, total_bytes)
+    return source.breakdown(period)

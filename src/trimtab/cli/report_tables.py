@@ -1,0 +1,127 @@
+"""`trimtab report` for people. The advice comes last, where the terminal leaves it in view."""
+
+import textwrap
+from collections.abc import Sequence
+from dataclasses import asdict
+
+from rich.console import Console
+
+from trimtab.analysis.fixed_start import Origin
+from trimtab.analysis.things import Overlap, Spent
+from trimtab.analysis.waste import CAUSES, Cause
+from trimtab.cli.terminal import cost_notes, counted, marked_usd, one_line, percent, print_table, tokens, usd
+from trimtab.hosts.files.report_source import ReportSource
+from trimtab.reports.advice import advise
+from trimtab.reports.details import Breakdown, Line
+from trimtab.reports.totals import BY_TIME, Group, cost_json, rounded
+from trimtab.reports.wording import KINDS, advice_text
+
+FEW_LINES, MANY_LINES = 5, 30
+TITLED_SESSIONS = 50  # A title has to be read from the session's log.
+BAR_CHARS = 16
+UNKNOWN_GROUP = "(unknown)"
+
+
+def print_totals(out: Console, source: ReportSource, groups: Sequence[Group], whole: Group, by: str) -> None:
+    if not whole.requests and whole.cost.usd is None:
+        out.print("No usage was logged in that period.")
+        return
+    titles = source.titles([group.name for group in groups[:TITLED_SESSIONS]]) if by == "session" else {}
+    most_usd = max((group.cost.known_usd for group in groups), default=0)
+    headings = [
+        f"~{by.capitalize()}",
+        ">Subagents" if by == "session" else ">Sessions",
+        ">Requests",
+        ">Input",
+        ">Cached",
+    ]
+    headings += [">Output", ">Cost", "~First prompt" if by == "session" else ""]
+
+    def row(group: Group, name: str, last: str) -> tuple[str, ...]:
+        usage, sessions = group.usage, group.subagents if by == "session" else group.sessions
+        figures = (tokens(usage.paid_input), percent(usage.cache_read, usage.paid_input), tokens(usage.output))
+        return (name, f"{len(sessions):,}", f"{group.requests:,}", *figures, marked_usd(group.cost), last)
+
+    rows = [
+        row(
+            group,
+            group.name or UNKNOWN_GROUP,
+            titles.get(group.name or "", "")[:80] if by == "session" else _bar(out, group.cost.known_usd, most_usd),
+        )
+        for group in groups
+    ]
+    notes = cost_notes(whole.cost, whole.guessed_models, whole.unpriced_models)
+    if whole.subagents:
+        notes.append(f"Sessions include their subagents, of which there are {len(whole.subagents):,}.")
+    title = f"Cost by {by}, at list prices" + (" and in local time" if by in BY_TIME else "")
+    print_table(out, title, headings, [*rows, row(whole, "Total", "")], notes)
+
+
+def print_details(out: Console, whole: Group, breakdown: Breakdown, *, is_long: bool) -> None:
+    count, total_usd = MANY_LINES if is_long else FEW_LINES, whole.cost.known_usd
+    if not total_usd:
+        return
+
+    def table(title: str, headings: Sequence[str], rows: Sequence[tuple[Line, Sequence[str]]]) -> None:
+        cells = [(usd(line.usd), percent(line.usd, total_usd), *rest) for line, rest in rows]
+        print_table(out, title, (">Cost", ">Share", *headings), cells)
+
+    def dearest(*kinds: str) -> list[Line]:
+        return breakdown.lines(*kinds)[:count]
+
+    results = [(line, (f"{line.count:,}", line.name)) for line in dearest(Spent.RESULTS)]
+    table("Results by tool", (">Results", "~Tool"), results)
+    table("Files, read and written", ("~File",), [(line, (line.name,)) for line in dearest(Overlap.FILE)])
+    misses = [(line, (f"{line.count:,}", CAUSES[Cause(line.name)])) for line in dearest(Spent.CACHE_MISSES)]
+    table("Cache misses by cause", (">Misses", "~Likely cause"), misses)
+    table("Fixed start by source", ("~Source",), [(line, (_source(line, breakdown),)) for line in dearest(*Origin)])
+    shares = breakdown.shares()
+    parts = [(line, (KINDS[line.kind], _bar(out, line.usd, shares[0].usd))) for line in shares]
+    table(f"Where the {marked_usd(whole.cost)} went, counting every request that carried a thing", ("~Part", ""), parts)
+    if short := breakdown.sessions_with_placeholder_output:
+        out.print(f"The cost is too low: the output counts of {counted(short, 'session')} are only placeholders.\n")
+    _print_advice(out, breakdown, total_usd)
+
+
+def _print_advice(out: Console, breakdown: Breakdown, total_usd: float) -> None:
+    advice = advise(breakdown)
+    if not advice:
+        out.print("No single change would have saved much.")
+        return
+    out.out("What to change, and about what each would have saved by itself", style="bold")
+    width = len(usd(advice[0].saving_usd))
+    for one in advice:
+        action, reason = advice_text(one)
+        figures = f"{usd(one.saving_usd):>{width}}  {percent(one.saving_usd, total_usd):>4}  "
+        for lead, text, style in ((figures, action, None), ("", reason, "dim")):
+            for at, line in enumerate(textwrap.wrap(one_line(text), max(out.width - len(figures), 20))):
+                out.out((lead if at == 0 else "").ljust(len(figures)) + line, style=style)
+
+
+def _source(line: Line, breakdown: Breakdown) -> str:
+    label = f"{KINDS[line.kind]} {line.name}".strip()
+    calls = breakdown.calls_of(line.name) if line.kind in (Origin.TOOL_DEFINITION, Origin.MCP_SERVER) else None
+    return label if calls is None else f"{label} ({counted(calls, 'call')})"
+
+
+def _bar(out: Console, amount: float, most: float) -> str:
+    block = "█" if out.encoding.startswith("utf") else "#"
+    return block * round(BAR_CHARS * amount / most) if most else ""
+
+
+def details_json(whole: Group, breakdown: Breakdown) -> dict[str, object]:
+    def listed(*kinds: str) -> list[dict[str, object]]:
+        return [
+            {"kind": line.kind, "name": line.name, "cost_usd": rounded(line.usd), "count": line.count}
+            for line in breakdown.lines(*kinds)
+        ]
+
+    return {
+        **cost_json(whole.cost),
+        "things": listed(*Spent, *Origin),
+        "files": listed(Overlap.FILE),
+        "advice": [
+            asdict(one) | {"saving_usd": rounded(one.saving_usd), "text": " ".join(advice_text(one))}
+            for one in advise(breakdown)
+        ],
+    }

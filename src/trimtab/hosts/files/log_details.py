@@ -1,0 +1,67 @@
+"""Reads a whole log to work out what each thing in it cost. It may run in a worker process."""
+
+from contextlib import suppress
+from itertools import chain
+from pathlib import Path
+from typing import NamedTuple
+
+from trimtab.analysis.title import first_prompt
+from trimtab.context.log import Log
+from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.transcript import Transcript
+from trimtab.hosts.files.log_file import LogFile
+from trimtab.hosts.files.skimming import encode
+from trimtab.models.facts import ModelFacts
+from trimtab.models.observed import last_request
+from trimtab.models.pricing import PriceList
+from trimtab.models.resolve import resolve_model
+from trimtab.reports.details import SessionDetails, session_details
+from trimtab.settings.schema import Settings
+
+
+class DetailsTask(NamedTuple):
+    path: Path
+    settings: Settings
+    copies: list[tuple[str, set[int]]]  # For each of the file's bills: its session's id, and `Account.copies`.
+
+
+def read_details(task: DetailsTask) -> bytes:
+    """An encoded list of `SessionDetails`. It is empty if the file has become unreadable since its bills were read."""
+    file = LogFile(task.path)
+    try:
+        file.read()
+    except Unreadable:
+        return encode([])
+    waiting: dict[str, list[set[int]]] = {}
+    for session_id, copies in reversed(task.copies):
+        waiting.setdefault(session_id, []).append(copies)
+    return encode(
+        [
+            _details(transcript, task.settings, waiting[transcript.id].pop())
+            for transcript in file.reader.transcripts
+            if waiting.get(transcript.id)
+        ]
+    )
+
+
+def read_title(path: Path, session_id: str) -> str:
+    file, title = LogFile(path), ""
+    with suppress(Unreadable):
+        # The last look comes after the file's end, since a log that is one document is read only then.
+        for _ in chain(file.pieces(), [0]):
+            own = (transcript for transcript in file.reader.transcripts if transcript.id == session_id)
+            title = next((first_prompt(transcript.entries) for transcript in own), "")
+            if title:
+                break
+    return title
+
+
+def _details(transcript: Transcript, settings: Settings, copies: set[int]) -> SessionDetails:
+    log = Log(transcript.entries)
+    last = last_request(log)
+    model = resolve_model(last.model if last else None, settings, ModelFacts())
+    requests = [*(sent.request for sent in log.requests), *transcript.side_requests]
+    billed = [index for index, request in enumerate(requests) if request.usage]
+    unpaid = {index for position, index in enumerate(billed) if position in copies}
+    prices = PriceList(settings)
+    return session_details(transcript.id, transcript.format, log, model, prices, transcript.side_requests, unpaid)

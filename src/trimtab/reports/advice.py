@@ -1,0 +1,62 @@
+"""A few things to change, ranked by the money that each would have saved."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from trimtab.analysis.fixed_start import Origin
+from trimtab.analysis.things import Overlap, Spent
+from trimtab.analysis.waste import Cause
+from trimtab.reports.details import Breakdown, Line
+
+MAX_ADVICE = 5
+MIN_SAVING_USD, MIN_SAVING_SHARE = 0.005, 0.005
+NAMED_EXAMPLES = 3
+OWN_SERVER = "trimtab"
+
+_ADVICE_ON_MISSES: dict[str, str] = {
+    Cause.PAUSE: "pause",
+    Cause.MODEL_CHANGED: "model_changed",
+    Cause.PREFIX_CHANGED: "prefix_changed",
+}
+
+
+@dataclass(frozen=True)
+class Advice:
+    code: str  # This is a key of `wording.ADVICE`.
+    saving_usd: float
+    names: str = ""  # These are the dearest of the tools, files or servers that it is about.
+    count: int = 0
+
+
+def advise(breakdown: Breakdown) -> list[Advice]:
+    """Each saving is worked out as if nothing else had changed, so they do not add up."""
+    least_usd = max(MIN_SAVING_USD, MIN_SAVING_SHARE * breakdown.usd(*Spent, *Origin))
+    worthwhile = (advice for advice in _candidates(breakdown) if advice.saving_usd >= least_usd)
+    return sorted(worthwhile, key=lambda advice: -advice.saving_usd)[:MAX_ADVICE]
+
+
+def _candidates(breakdown: Breakdown) -> Iterator[Advice]:
+    for kind in (Overlap.LONG_CONTEXT, Overlap.LONG_CACHE, Overlap.SHORT_CACHE):
+        yield Advice(kind, breakdown.usd(kind))
+    for kind in (Overlap.LONG_RESULTS, Overlap.REPEATED_READS, Overlap.PREMIUM_TIER):
+        yield _about(kind, breakdown.lines(kind))
+    for miss in breakdown.lines(Spent.CACHE_MISSES):
+        if miss.name in _ADVICE_ON_MISSES:
+            yield Advice(_ADVICE_ON_MISSES[miss.name], miss.usd, count=miss.count)
+    for code, origin in (("unused_servers", Origin.MCP_SERVER), ("unused_tools", Origin.TOOL_DEFINITION)):
+        unused = [line for line in breakdown.lines(origin) if breakdown.calls_of(line.name) == 0]
+        yield _about(code, [line for line in unused if line.name != OWN_SERVER])
+    for rules in breakdown.lines(Origin.RULES_FILE)[:1]:
+        yield Advice("long_rules", rules.usd / 2, rules.name)
+    yield Advice("many_skills", breakdown.usd(Origin.SKILLS) / 2)
+
+
+def _about(code: str, lines: Sequence[Line]) -> Advice:
+    is_about_files = code == Overlap.REPEATED_READS
+    names = (_file_name(line.name) if is_about_files else line.name for line in lines[:NAMED_EXAMPLES])
+    listed = ", ".join(dict.fromkeys(names)) + (f" (+{more})" if (more := len(lines) - NAMED_EXAMPLES) > 0 else "")
+    return Advice(code, sum(line.usd for line in lines), listed, len(lines))
+
+
+def _file_name(path: str) -> str:
+    return path.replace("\\", "/").rpartition("/")[2]

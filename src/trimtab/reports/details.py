@@ -1,0 +1,108 @@
+"""What each thing cost, for one session in a form that can be stored, and summed over many."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field
+from datetime import date
+
+from msgspec import Struct
+
+from trimtab.analysis.fixed_start import Origin
+from trimtab.analysis.spending import Amount, Spending, spending
+from trimtab.analysis.things import Overlap, Spent, Thing
+from trimtab.analysis.waste import has_placeholder_output
+from trimtab.context.log import Log, Request
+from trimtab.context.prices import Model
+from trimtab.models.pricing import PriceList
+from trimtab.reports.totals import Period, local_day
+
+FIXED_START = "fixed_start"
+# Codex calls its tools from scripts and groups them under other names, so its log does not tell which went unused.
+HIDES_TOOL_USE = frozenset({"codex"})
+
+
+class DayDetails(Struct, array_like=True):
+    day: date | None
+    things: list[tuple[str, str, Amount]]  # Each has the kind and the name of a `Thing`.
+
+
+class SessionDetails(Struct):
+    session_id: str
+    agent: str
+    days: list[DayDetails]
+    has_placeholder_output: bool
+
+
+def session_details(
+    session_id: str,
+    agent: str,
+    log: Log,
+    model: Model,
+    prices: PriceList,
+    side_requests: Sequence[Request] = (),
+    unpaid: Collection[int] = (),
+) -> SessionDetails:
+    """`unpaid` holds indexes into the log's requests, followed by the side requests."""
+    days = spending(log, model, prices.rates, lambda request: local_day(request.time), unpaid)
+    for index, request in enumerate((*(sent.request for sent in log.requests), *side_requests)):
+        usage, is_side_request = request.usage, index >= len(log.requests)
+        if usage and index not in unpaid and (is_side_request or usage.side_calls or usage.web_searches):
+            usd = prices.cost([request]).known_usd
+            if not is_side_request and (rates := prices.rates(request)):
+                usd -= rates.input_usd(usage) + usage.output * rates.output
+            days.setdefault(local_day(request.time), defaultdict(Amount))[Thing(Spent.SIDE_CALLS)].usd += usd
+    stored = [
+        DayDetails(day, [(*thing, amount) for thing, amount in things.items() if amount != Amount()])
+        for day, things in days.items()
+    ]
+    return SessionDetails(session_id, agent, stored, has_placeholder_output(log))
+
+
+@dataclass(frozen=True)
+class Line:
+    kind: str
+    name: str
+    usd: float
+    count: int = 0
+
+
+@dataclass
+class Breakdown:
+    """The details of many sessions, summed over a period."""
+
+    things: Spending = field(default_factory=lambda: defaultdict(Amount))
+    maybe_used: set[str] = field(default_factory=set)  # The logs cannot tell whether these tools were called.
+    sessions_with_placeholder_output: int = 0
+
+    def add(self, details: SessionDetails, period: Period) -> None:
+        days = [day for day in details.days if day.things and period.holds(day.day)]
+        self.sessions_with_placeholder_output += bool(days and details.has_placeholder_output)
+        for kind, name, amount in (thing for day in days for thing in day.things):
+            total = self.things[Thing(kind, name)]
+            total.usd += amount.usd
+            total.count += amount.count
+            if details.agent in HIDES_TOOL_USE and kind in (Origin.TOOL_DEFINITION, Origin.MCP_SERVER):
+                self.maybe_used.add(name)
+
+    def lines(self, *kinds: str) -> list[Line]:
+        """The things of these kinds, the dearest first."""
+        found = (Line(*thing, one.usd, one.count) for thing, one in self.things.items() if thing.kind in kinds)
+        return _dearest_first(line for line in found if line.usd > 0)
+
+    def usd(self, *kinds: str) -> float:
+        return sum(amount.usd for thing, amount in self.things.items() if thing.kind in kinds)
+
+    def shares(self) -> list[Line]:
+        """The whole cost in a few parts, of which the fixed start is one."""
+        lines = [Line(kind, "", self.usd(kind)) for kind in Spent]
+        lines.append(Line(FIXED_START, "", self.usd(*Origin)))
+        return _dearest_first(line for line in lines if line.usd > 0)
+
+    def calls_of(self, tool_or_server: str) -> int | None:
+        """None means that the logs do not tell."""
+        calls = self.things.get(Thing(Overlap.TOOL_USE, tool_or_server), Amount()).count
+        return None if not calls and (not tool_or_server or tool_or_server in self.maybe_used) else calls
+
+
+def _dearest_first(lines: Iterable[Line]) -> list[Line]:
+    return sorted(lines, key=lambda line: -line.usd)
