@@ -24,9 +24,8 @@ class Impact:
 
 def impact(changes: Sequence[Change], surface: Surface, log: Log, model: Model, now: float) -> Impact:
     """`surface` may hold edits that are not logged yet. The cache that those lose is not charged again."""
-    cache, sizes = PromptCache(), log.sizes
-    for entry in log.entries:
-        cache.follow(entry)
+    cache, sizes = PromptCache.of(log), log.sizes
+    prices = cache.prices(model)
     after, hidden, shown = Surface(surface), list[Message](), list[Message]()
     hit_before, freed_from_hit = _hit_length(surface, cache, model, now), 0
     for change in changes:
@@ -37,7 +36,7 @@ def impact(changes: Sequence[Change], surface: Surface, log: Log, model: Model, 
             freed_from_hit += sizes.total(before) - sizes.total(change.messages)
     lost = surface.messages[_hit_length(after, cache, model, now) : hit_before]
     resent = max(sizes.total(lost) - freed_from_hit, 0)
-    cost = resent * max(model.cache.write - model.cache.hit, 0)
+    cost = resent * max(prices.write - prices.hit, 0)
     return Impact(tuple(hidden), tuple(shown), sizes.total(hidden) - sizes.total(shown), resent, cost, model.usd(cost))
 
 

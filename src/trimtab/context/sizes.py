@@ -76,6 +76,9 @@ class Sizes:
         """Whether the provider was seen to stop rendering earlier reasoning at a user's message."""
         return bool(self._forgotten_at)
 
+    def has_forgotten_at(self, request: int) -> bool:
+        return request in self._forgotten_at
+
     def last_counted(self, request: int | None = None) -> int | None:
         """The latest request up to this one whose prompt has a credible count."""
         at = len(self._counted) if request is None else bisect_right(self._counted, request)

@@ -16,8 +16,7 @@ from trimtab.context.tokens import estimate_tokens
 Json = Any
 Object = dict[str, Any]
 
-MARK = "cache_control"
-BREAKPOINT = "prompt_cache_breakpoint"  # OpenAI's cache mark
+MARK, BREAKPOINT = MARK_KEYS = ("cache_control", "prompt_cache_breakpoint")  # Anthropic's cache mark, and OpenAI's
 TEXT_TYPES = ("text", "input_text", "output_text")
 THINKING_TYPES = ("thinking", "redacted_thinking")
 IMAGE_TYPES = ("image", "image_url", "input_image")
@@ -73,6 +72,15 @@ def without(value: Object, *keys: str) -> Object:
 
 def as_text(value: Json) -> str:
     return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
+def as_input(arguments: str) -> Object:
+    """A call's arguments as an object, which Messages demands. Some tools of other APIs take free text."""
+    try:
+        value = json.loads(arguments or "{}")
+    except (ValueError, RecursionError):
+        value = arguments
+    return value if isinstance(value, dict) else {"input": arguments}
 
 
 def blocks_of(content: Json) -> tuple[Block, ...]:
@@ -146,12 +154,20 @@ def with_text(content: Json, text: str, kind: str = "text") -> Json:
     texts = [part for part in content if is_text(part)]
     others = [part for part in content if not is_text(part) and not isinstance(part, str)]
     part: Object = {"type": texts[0]["type"] if texts else kind, "text": text}
-    if marks := [old[MARK] for old in texts if MARK in old]:
-        part[MARK] = marks[-1]
+    part |= {key: old[key] for old in texts for key in MARK_KEYS if key in old}
     if part["type"] == "output_text":
         part["annotations"] = []
     at = next((n for n, old in enumerate(content) if is_text(old) or dig(old, "type") == "tool_use"), len(others))
     return [*others[:at], part, *others[at:]]
+
+
+def extended(content: Json, parts: list[Json], text_type: str = "text") -> Json:
+    """`content` with more parts at its end."""
+    if not parts:
+        return content
+    if isinstance(content, list):
+        return [*content, *parts]
+    return [{"type": text_type, "text": content}, *parts] if content else parts
 
 
 def portable(blocks: Sequence[Block], *, images: bool) -> list[Text | str]:

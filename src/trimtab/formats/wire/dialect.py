@@ -13,7 +13,7 @@ from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import MARK, Json, Object, as_text, dig, objects, string, text_of, with_text, without
-from trimtab.formats.wire.marks import mark_last, marks_in, requested_ttl_s
+from trimtab.formats.wire.marks import Mark, mark_last, marks_in, requested_ttl_s
 
 
 class Piece(NamedTuple):
@@ -28,6 +28,7 @@ class Dialect(ABC):
     name: str
     path: str  # how its address ends
     history_key = "messages"
+    text_type = "text"  # This is the type of a part that holds a user's text.
 
     # Requests.
 
@@ -102,6 +103,13 @@ class Dialect(ABC):
         names = (short_id(scope, str(at)) for at in range(len(found)))
         return [structs.replace(message, id=name, origin=name) for message, name in zip(found, names, strict=True)]
 
+    def with_cache_point(self, body: Object, replies: int) -> Object:
+        return body
+
+    def reply_starts(self, items: Sequence[Json]) -> list[int]:
+        """The position of each reply's first item."""
+        return [at for at, item in enumerate(items) if dig(item, "role") == "assistant"]
+
     def write(
         self, messages: Iterable[Message], items: Sequence[Json] = (), pieces: Sequence[Piece] = ()
     ) -> list[Json]:
@@ -110,41 +118,39 @@ class Dialect(ABC):
         An item is the very object that the client sent unless its message has changed, and then it is patched, so
         whatever trimtab does not understand stays. Items that are no message, the system prompt too, keep their place.
         """
-        places = {piece.message.origin: at for at, piece in enumerate(pieces)}
+        places = {(piece.message.origin, piece.message.role): at for at, piece in enumerate(pieces)}
         written: list[Json] = []
         head, passed = pieces[0].items.start if pieces else 0, 0
 
+        def keep_mark(marks: list[Mark]) -> None:
+            """What was written last takes over a removed message's mark. The first has the longest lifetime."""
+            if marks:
+                mark_last(written, marks[0], self.text_type)
+
         def pass_over(stop: int) -> None:
-            mark_last(written, [mark for piece in pieces[passed:stop] for mark in _marks(piece, items)])
+            """Skip the pieces up to `stop`, which have gone, and write the items between them that are no message."""
+            keep_mark([mark for piece in pieces[passed:stop] for mark in _marks(piece, items)])
             for at in range(passed, stop + 1):
                 start = pieces[at - 1].items.stop if at else head
                 written.extend(items[start : pieces[at].items.start if at < len(pieces) else len(items)])
 
-        def item_of(message: Message) -> range | None:
-            return pieces[places[message.origin]].items if message.origin in places else None
-
-        shown = (message for message in messages if message.source is not Source.PROMPT)
-        for where, run in groupby(shown, item_of):
+        shown = [(m, places.get((m.origin, m.role))) for m in messages if m.source is not Source.PROMPT]
+        for where, run in groupby(shown, lambda pair: None if pair[1] is None else pieces[pair[1]].items):
             if where is None:
-                written += (item for message in run for item in self._fresh(message))
+                written += (item for message, _ in run for item in self._fresh(message))
                 continue
-            group = [(message, pieces[places[message.origin]]) for message in run]
-            first, last = places[group[0][0].origin], places[group[-1][0].origin]
+            kept = {at: message for message, at in run if at is not None}
+            first, last = min(kept), max(kept)
             if first > passed or (first and pieces[first - 1].items.stop < where.start):
                 pass_over(first)
-            written += self._rewritten(group, items[where.start : where.stop])
-            if last - first >= len(group):  # a part between those that stay has gone
-                kept = {places[message.origin] for message, _ in group}
-                mark_last(
-                    written, [m for at in range(first, last) if at not in kept for m in _marks(pieces[at], items)]
-                )
+            group = [(message, pieces[at]) for at, message in kept.items()]
+            rewritten = self._rewritten(group, items[where.start : where.stop])
+            written += rewritten
+            gone = [pieces[at] for at in range(first, last + 1) if at not in kept or not rewritten]
+            keep_mark([mark for piece in gone for mark in _marks(piece, items)])
             passed = max(passed, last + 1)
         pass_over(len(pieces))
         return [*items[:head], *self._arranged(written)]
-
-    def with_cache_point(self, body: Object, replies: int) -> Object:
-        """Help the provider find the cache of the request that the history's `replies`-th reply answered."""
-        return body
 
     @abstractmethod
     def _fresh(self, message: Message) -> list[Json]:
@@ -197,7 +203,7 @@ def _without_tools(holder: Object, names: Collection[str]) -> Object:
     return holder | {"tools": kept} if "tools" in holder else holder
 
 
-def _marks(piece: Piece, items: Sequence[Json]) -> list[Json]:
+def _marks(piece: Piece, items: Sequence[Json]) -> list[Mark]:
     if piece.parts is None:
         return marks_in(list(items[piece.items.start : piece.items.stop]))
     return marks_in(items[piece.items.start]["content"][piece.parts.start : piece.parts.stop])

@@ -1,49 +1,86 @@
-"""Cache marks. The client places them anew in each request, and a rewrite must lose none."""
+"""Cache marks: Anthropic's `cache_control` and OpenAI's `prompt_cache_breakpoint`.
+
+A client places its marks anew in each request, and a rewrite must lose none of them.
+"""
 
 import re
 from collections.abc import Sequence
+from typing import NamedTuple
 
-from trimtab.formats.wire.content import BREAKPOINT, MARK, THINKING_TYPES, Json, Object, dig, objects, string
+from trimtab.formats.wire.content import BREAKPOINT, MARK, MARK_KEYS, THINKING_TYPES, Json, Object, string
 
 DEFAULT_MARK_TTL_S = 300.0
 MARKED_TAIL_ITEMS = 8  # Clients mark the end of the history, so the search for their mark goes no further back.
+BREAKPOINT_TYPES = ("text", "image_url", "file", "input_text", "input_image", "input_file")
 
 _TTL = re.compile(r"(\d{1,5})([smh])")
 _UNIT_S = {"s": 1.0, "m": 60.0, "h": 3600.0}
 
 
+class Mark(NamedTuple):
+    key: str  # This is the field that holds it, which is one of `MARK_KEYS`.
+    value: Json
+
+
+def marks_in(value: Json) -> list[Mark]:
+    """The marks in an item, a part, or a list of either, in their order."""
+    if isinstance(value, list):
+        return [mark for item in value for mark in marks_in(item)]
+    if not isinstance(value, dict):
+        return []
+    inner = value.get("content") or value.get("output") or value.get("tool_calls")
+    marks = marks_in(inner) if isinstance(inner, list) else []
+    if MARK in value or BREAKPOINT in value:
+        marks += (Mark(key, value[key]) for key in MARK_KEYS if value.get(key))
+    return marks
+
+
+def mark_last(items: list[Json], mark: Mark, text_type: str) -> bool:
+    """Put a mark on the last part in `items` that can hold one. Return whether that added a mark."""
+    for at in reversed(range(len(items))):
+        item = items[at]
+        if not isinstance(item, dict) or (mark.key == BREAKPOINT and item.get("role") == "assistant"):
+            continue
+        field = "output" if string(item, "type") in ("function_call_output", "custom_tool_call_output") else "content"
+        content = item.get(field)
+        parts = [{"type": text_type, "text": content}] if isinstance(content, str) else content
+        if isinstance(parts, list) and (last := _last_holder(parts, mark)) is not None:
+            if marks_in(parts[last]):
+                return False
+            items[at] = item | {field: [*parts[:last], parts[last] | {mark.key: mark.value}, *parts[last + 1 :]]}
+            return True
+    return False
+
+
+def with_marks_of(old_parts: list[Json], parts: list[Json]) -> list[Json]:
+    """`parts`, where the last one takes over a mark that went with a removed part."""
+    marks = marks_in(old_parts)
+    if len(marks_in(parts)) < len(marks):
+        last = _last_holder(parts, marks[-1])
+        if last is not None and not marks_in(parts[last]):
+            return [*parts[:last], parts[last] | {marks[-1].key: marks[-1].value}, *parts[last + 1 :]]
+    return parts
+
+
 def requested_ttl_s(body: Object, items: Sequence[Json]) -> float | None:
     """The last mark decides, since it is the one that covers the whole history."""
-    tail = list(items[-MARKED_TAIL_ITEMS:])
-    if marks := marks_in(tail) + objects([body.get(MARK)]):
-        return _seconds(string(marks[-1], "ttl")) or DEFAULT_MARK_TTL_S
-    stated = [string(mark, "ttl") for mark in marks_in(tail, BREAKPOINT)[-1:]]
-    stated += [string(body, "prompt_cache_options", "ttl"), string(body, "prompt_cache_retention")]
-    return next(filter(None, map(_seconds, stated)), None)
+    marks = marks_in([*items[-MARKED_TAIL_ITEMS:], {MARK: body.get(MARK)}])
+    stated = _seconds(string(marks[-1].value, "ttl")) if marks else None
+    if marks and marks[-1].key == MARK:
+        return stated or DEFAULT_MARK_TTL_S
+    options = string(body, "prompt_cache_options", "ttl") or string(body, "prompt_cache_retention")
+    return stated or _seconds(options)
+
+
+def _last_holder(parts: list[Json], mark: Mark) -> int | None:
+    for at in reversed(range(len(parts))):
+        kind = string(parts[at], "type")
+        is_allowed = kind in BREAKPOINT_TYPES if mark.key == BREAKPOINT else kind and kind not in THINKING_TYPES
+        if is_allowed and parts[at].get("text") != "":
+            return at
+    return None
 
 
 def _seconds(ttl: str) -> float | None:
     found = _TTL.fullmatch(ttl)
     return int(found[1]) * _UNIT_S[found[2]] if found else None
-
-
-def marks_in(value: Json, key: str = MARK) -> list[Json]:
-    """The marks in an item, a part, or a list of either."""
-    if isinstance(value, list):
-        return [mark for item in objects(value) for mark in marks_in(item, key)]
-    if not isinstance(value, dict):
-        return []
-    return marks_in(value.get("content") or value.get("output"), key) + ([value[key]] if value.get(key) else [])
-
-
-def mark_last(items: list[Json], marks: Sequence[Json]) -> None:
-    """Put a mark on the last part that can hold one. The first mark is used, since longer lifetimes come first."""
-    for at in reversed(range(len(items)) if marks else ()):
-        content = dig(items[at], "content")
-        parts = [{"type": "text", "text": content}] if isinstance(content, str) else objects(content)
-        for n in reversed(range(len(parts))):
-            if parts[n].get("type") not in THINKING_TYPES and parts[n].get("text") != "":
-                if not marks_in(parts[n]):
-                    parts[n] = parts[n] | {MARK: marks[0]}
-                    items[at] = items[at] | {"content": parts}
-                return

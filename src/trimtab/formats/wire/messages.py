@@ -1,21 +1,21 @@
 """Anthropic's Messages."""
 
-import json
 import re
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 
-from trimtab.context.message import Message, Reasoning, Role, Text
+from trimtab.context.message import Block, Call, Message, Role, Text
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import (
     MARK,
-    THINKING_TYPES,
     Json,
     Object,
+    as_input,
     blocks_of,
     count,
     dig,
+    extended,
     is_text,
     objects,
     opaque,
@@ -28,6 +28,7 @@ from trimtab.formats.wire.content import (
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
 from trimtab.formats.wire.marks import mark_last, marks_in
+from trimtab.formats.wire.revision import Revision
 from trimtab.formats.wire.usage import messages_usage
 
 BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's first system block is a header, not an instruction
@@ -75,42 +76,40 @@ class Messages(Dialect):
 
     def with_cache_point(self, body: Object, replies: int) -> Object:
         items = self.items(body)
-        starts = [at for at, item in enumerate(items) if dig(item, "role") == "assistant"]
+        starts = self.reply_starts(items)
         if not 0 < replies <= len(starts):
             return body
         before, after = items[: starts[replies - 1]], items[starts[replies - 1] :]
-        moving = marks_in(after) + objects([body.get(MARK)])
+        moving = marks_in([*after, {MARK: body.get(MARK)}])
         used = len(moving) + len(marks_in([*objects(body.get("tools")), *objects(body.get("system")), *before]))
         distance = sum(len(objects(dig(item, "content"))) or 1 for item in after)
         if not moving or used >= MAX_MARKS or distance < LOOKBACK_BLOCKS:
             return body
-        mark_last(before, moving)
+        mark_last(before, moving[0], "text")
         return body | {"messages": [*before, *after]}
 
     def _fresh(self, message: Message) -> list[Json]:
-        content = [_part(part) for part in portable(message.blocks, images=message.role is not Role.ASSISTANT)]
+        content = _parts(message.blocks, message.role)
         if message.role is Role.TOOL:
             block = {"type": "tool_result", "tool_use_id": message.call_id, "content": content or ""}
             content = [block | {"is_error": True} if message.is_error else block]
-        content += (
-            {"type": "tool_use", "id": call.id, "name": call.name, "input": _input(call.arguments)}
-            for call in message.calls
-        )
         # Most models refuse a system entry among the messages.
-        return [{"role": "assistant" if message.role is Role.ASSISTANT else "user", "content": content}] * bool(content)
+        role = "assistant" if message.role is Role.ASSISTANT else "user"
+        return [{"role": role, "content": content}] if content else []
 
     def _rewritten(self, group: Sequence[tuple[Message, Piece]], items: Sequence[Json]) -> Sequence[Json]:
         (item,), (message, piece) = items, group[0]
-        if piece.parts is None:
-            if message.id == piece.message.id:
+        if piece.parts is not None:
+            content = [part for message, piece in group for part in _user_parts(item["content"], message, piece)]
+            if content == item["content"]:
                 return items
-            content = _patched(item.get("content"), message, piece.message)
-            rewritten = [item | {"content": content}] * bool(content)
-            if len(marks_in(rewritten)) < len(marks := marks_in(item)):
-                mark_last(rewritten, marks[-1:])
-            return rewritten
-        content = [part for message, piece in group for part in _user_parts(item["content"], message, piece)]
-        return items if content == item["content"] else [item | {"content": content}]
+        elif message.id == piece.message.id:
+            return items
+        elif not string(item, "role"):
+            return self._fresh(message)
+        else:
+            content = _revised(item.get("content"), message, piece.message)
+        return [item | {"content": content}] if content else []
 
     def _arranged(self, items: list[Json]) -> list[Json]:
         """A system entry must stand right before a reply, so one whose reply has gone waits for the next."""
@@ -148,8 +147,7 @@ class Messages(Dialect):
 
 def wants_long_cache(body: Object) -> bool:
     """Whether the history is marked for the one-hour cache, which costs more to write."""
-    marks = [body.get(MARK), *marks_in(objects(body.get("messages"))[-4:])]
-    return any(dig(mark, "ttl") == "1h" for mark in marks)
+    return Messages().cache_ttl_s(body) == 3600
 
 
 def _is_billing(part: Json) -> bool:
@@ -177,24 +175,23 @@ def _user_parts(content: list[Json], message: Message, piece: Piece) -> Json:
     parts = [content[at] for at in piece.parts or ()]
     if message.id == piece.message.id:
         return parts
-    if message.role is Role.TOOL:
-        return [parts[0] | {"content": with_text(parts[0].get("content"), message.text)}]
-    return with_text(parts, message.text)
+    if message.role is not Role.TOOL:
+        return _revised(parts, message, piece.message)
+    return [parts[0] | {"content": _revised(parts[0].get("content"), message, piece.message) or ""}]
 
 
-def _patched(content: Json, message: Message, sent: Message) -> Json:
-    if message.text != sent.text:
-        content = with_text(content, message.text)
-    if not isinstance(content, list):
-        return content
-    calls = {call.id for call in message.calls}
-    thinks = any(isinstance(block, Reasoning) for block in message.blocks)
-    return [
-        part
-        for part in content
-        if (thinks or dig(part, "type") not in THINKING_TYPES)
-        and (dig(part, "type") != "tool_use" or string(part, "id") in calls)
+def _revised(content: Json, message: Message, sent: Message) -> Json:
+    revision = Revision(message, sent)
+    return extended(revision.content(content), _parts([*revision.new_attachments, *revision.new_calls], message.role))
+
+
+def _parts(blocks: Sequence[Block], role: Role) -> list[Object]:
+    calls = [
+        {"type": "tool_use", "id": call.id, "name": call.name, "input": as_input(call.arguments)}
+        for call in blocks
+        if isinstance(call, Call)
     ]
+    return [*map(_part, portable(blocks, images=role is not Role.ASSISTANT)), *calls]
 
 
 def _part(part: Text | str) -> Object:
@@ -205,17 +202,8 @@ def _part(part: Text | str) -> Object:
     return {"type": "image", "source": source}
 
 
-def _input(arguments: str) -> Object:
-    """A call's input must be an object, and some tools of other APIs take free text."""
-    try:
-        value = json.loads(arguments or "{}")
-    except (ValueError, RecursionError):
-        value = arguments
-    return value if isinstance(value, dict) else {"input": arguments}
-
-
 def _joined(block: Object, events: Sequence[Object]) -> Object:
     grown = {field: "".join(string(event, "delta", field) for event in events) for field in DELTA_FIELDS}
     if arguments := grown.pop("partial_json"):
-        block = block | {"input": _input(arguments)}
+        block = block | {"input": as_input(arguments)}
     return block | {field: string(block, field) + text for field, text in grown.items() if text}

@@ -1,18 +1,20 @@
 """OpenAI's Responses. One reply is a run of items: reasoning, text and calls."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from itertools import groupby, pairwise
+from itertools import groupby
 
 from msgspec import structs
 
-from trimtab.context.message import Block, Call, Message, Reasoning, Role, Source, Text
+from trimtab.context.message import Block, Call, Message, Opaque, Reasoning, Role, Source, Text
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import (
     Json,
     Object,
+    as_input,
     as_text,
     blocks_of,
     dig,
+    extended,
     objects,
     opaque,
     plain_text,
@@ -20,13 +22,14 @@ from trimtab.formats.wire.content import (
     result,
     spoken,
     string,
-    with_text,
     without,
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
+from trimtab.formats.wire.revision import Revision
 from trimtab.formats.wire.usage import responses_usage
 
 TEXT_OUTPUTS = ("function_call_output", "custom_tool_call_output")
+ARGUMENT_FIELDS = ("arguments", "input", "action", "operation")
 LAST_EVENTS = ("response.completed", "response.incomplete", "response.failed")
 
 
@@ -34,6 +37,7 @@ class Responses(Dialect):
     name = "responses"
     path = "/responses"
     history_key = "input"
+    text_type = "input_text"
 
     def items(self, body: Object) -> list[Json]:
         text = body.get("input")
@@ -75,20 +79,16 @@ class Responses(Dialect):
             else:
                 yield from (Piece(message_of(items[at]), range(at, at + 1)) for at in positions)
 
+    def reply_starts(self, items: Sequence[Json]) -> list[int]:
+        runs = groupby(range(len(items)), lambda at: is_from_model(items[at]))
+        return [next(run) for from_model, run in runs if from_model]
+
     def _fresh(self, message: Message) -> list[Json]:
         text = plain_text(message.blocks)
         if message.role is Role.ASSISTANT:
-            calls = [
-                {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
-                for call in message.calls
-            ]
+            calls = [_written_call(call) for call in message.calls]
             return [_said(text), *calls] if text else calls
-        parts = [
-            {"type": "input_text", "text": part.text}
-            if isinstance(part, Text)
-            else {"type": "input_image", "image_url": part, "detail": "auto"}
-            for part in portable(message.blocks, images=message.role is not Role.SYSTEM)
-        ]
+        parts = _parts(message.blocks, message.role)
         if message.role is Role.TOOL:
             output = parts if any("image_url" in part for part in parts) else text
             return [{"type": "function_call_output", "call_id": message.call_id, "output": output}]
@@ -99,10 +99,18 @@ class Responses(Dialect):
         ((message, piece),) = group
         if message.id == piece.message.id:
             return items
+        revision, item = Revision(message, piece.message), items[0]
         if message.role is Role.ASSISTANT:
-            return _patched_reply(items, message, piece.message)
+            return _revised_reply(items, revision)
         field = "output" if message.role is Role.TOOL else "content"
-        return [items[0] | {field: with_text(items[0].get(field), message.text, "input_text")}]
+        if message_of(item).blocks == (whole := opaque(item),):  # trimtab does not read this kind of item.
+            if successor := revision.attachment(whole):
+                item = successor.raw
+                return [item if revision.text is None else item | {field: revision.content(item.get(field))}]
+            return [item | {field: message.text}] if message.role is Role.TOOL else self._fresh(message)
+        content = revision.content(item.get(field), self.text_type)
+        content = extended(content, _parts(revision.new_attachments, message.role), self.text_type)
+        return [item | {field: content or ""}] if content or message.role is Role.TOOL else []
 
     def usage(self, usage: Json) -> Usage | None:
         return responses_usage(usage)
@@ -137,7 +145,7 @@ def reply_blocks(item: Object) -> tuple[Block, ...]:
         return blocks_of(item.get("content"))
     if not string(item, "call_id"):
         return (opaque(without(item, "id", "status")),)
-    arguments = next((item[key] for key in ("arguments", "input", "action", "operation") if key in item), "")
+    arguments = next((item[key] for key in ARGUMENT_FIELDS if key in item), "")
     return (Call(item["call_id"], string(item, "name") or kind.removesuffix("_call"), as_text(arguments)),)
 
 
@@ -157,24 +165,58 @@ def _said(text: str) -> Object:
     return {"type": "message", "role": "assistant", "content": text}
 
 
-def _patched_reply(items: Sequence[Object], message: Message, sent: Message) -> list[Object]:
-    calls = {call.id for call in message.calls}
-    rewording = message.text != sent.text
-    first_said = next((item for item in items if "role" in item), None)
-
-    def stays(item: Object) -> bool:
-        if "role" in item:
-            return item is first_said or not rewording
-        return not string(item, "call_id") or item["call_id"] in calls
-
-    kept = [
-        item | {"content": with_text(item.get("content"), message.text, "output_text")}
-        if item is first_said and rewording
-        else item
-        for item in items
-        if stays(item)
+def _parts(blocks: Sequence[Block], role: Role) -> list[Object]:
+    return [
+        {"type": "input_text", "text": part.text}
+        if isinstance(part, Text)
+        else {"type": "input_image", "image_url": part, "detail": "auto"}
+        for part in portable(blocks, images=role is not Role.SYSTEM)
     ]
+
+
+def _written_call(call: Call) -> Object:
+    return {"type": "function_call", "call_id": call.id, "name": call.name, "arguments": call.arguments}
+
+
+def _revised_reply(items: Sequence[Object], revision: Revision) -> list[Object]:
+    first_said = next((item for item in items if "role" in item), None)
+    revised = [_revised_item(item, revision, is_first_said=item is first_said) for item in items]
+    kept = [item for item in revised if item is not None]
     # A reasoning item and the item after it go together, and the provider finds the pair by their ids.
-    if any(item.get("type") == "reasoning" and not stays(following) for item, following in pairwise(items)):
-        kept = [without(item, "id") for item in kept if item.get("type") != "reasoning"]
-    return [_said(message.text), *kept] if rewording and first_said is None else kept
+    is_parted = any(item.get("type") == "reasoning" and None in revised[at : at + 2] for at, item in enumerate(items))
+    if is_parted:
+        kept = [_without_id(item) for item in kept if item.get("type") != "reasoning"]
+    if revision.text and first_said is None:
+        kept.insert(0, _said(revision.text))
+    return [*kept, *map(_written_call, revision.new_calls)]
+
+
+def _revised_item(item: Object, revision: Revision, *, is_first_said: bool) -> Object | None:
+    """One item that the model made, as it is now. The first message takes all of a new text."""
+    if item.get("type") == "reasoning":
+        return item if revision.keeps_reasoning else None
+    if "role" in item:
+        if revision.text is not None and not is_first_said:
+            return None
+        content = revision.content(item.get("content"), "output_text")
+        if content == item.get("content"):
+            return item
+        return item | {"content": content} if content else None
+    (block,) = reply_blocks(item)
+    if isinstance(block, Opaque):
+        successor = revision.attachment(block)
+        if successor is None:
+            return None
+        return item if successor == block else item | successor.raw
+    call, is_changed = revision.next_call()
+    if call is None:
+        return None
+    if not is_changed:
+        return item
+    field = next((field for field in ARGUMENT_FIELDS if field in item), "arguments")
+    item = item | {field: as_input(call.arguments) if isinstance(item.get(field), dict) else call.arguments}
+    return item | {"name": call.name} if "name" in item else item
+
+
+def _without_id(item: Object) -> Object:
+    return item if item.get("type") == "item_reference" else without(item, "id")

@@ -1,0 +1,148 @@
+"""How much pruning hid from each request of a log, and what the cache model predicts that this cost."""
+
+from typing import NamedTuple
+
+from trimtab.context.change import PRUNING, Change, Reason
+from trimtab.context.log import Log, Request
+from trimtab.context.message import Message, Role
+from trimtab.context.prices import Model
+from trimtab.pruning.accounting.cache import PromptCache
+from trimtab.pruning.accounting.harm import Harm, HarmDetector
+
+
+class _Hidden(NamedTuple):
+    """Reasoning is counted apart, since some providers would have stopped rendering it anyway."""
+
+    text_tokens: int = 0
+    reasoning_tokens: int = 0
+
+
+class PredictedRequest(NamedTuple):
+    """One request, as far as it is known before its usage."""
+
+    hidden_tokens: int
+    carried_tokens: int  # The prompt holds this much that the model fetched back.
+    fetched_tokens: int  # This is the part of those that is new.
+    extra_requests: float  # This is the share of the last reply's calls that only fetched something back.
+    is_cold: bool
+    resent_tokens: int | None  # None means that the request carried no rewrite.
+    new_tokens: int  # These follow the last request's messages. They are only counted for a rewrite.
+    extends_last: bool
+
+
+class PruningEffects:
+    """Follows the log, and notes for each request how much pruning hid from it and what that cost in cache."""
+
+    def __init__(self, log: Log, model: Model) -> None:
+        self._log, self._model, self._position = log, model, 0
+        self.scale = log.sizes.scale
+        self.cache = PromptCache(log)
+        self.predictions: list[PredictedRequest] = []
+        self.batches: dict[int, int] = {}  # The tokens that were freed, by the index of the first request after.
+        self.harms: list[Harm] = []
+        self.hidden = _Hidden()
+        self.carried_tokens = 0
+        self._detector = HarmDetector(log)
+        self._hides: dict[tuple[str, str, bool], _Hidden] = {}  # What each pruned version hides, by `_version`.
+        self._fetched: set[str] = set()  # These are the origins of the results that fetched something back.
+        self._pruning_batch: str | None = None
+        self._last_reply_calls = 0
+        self._start_request()
+
+    def _start_request(self) -> None:
+        self._freed_tokens = self._fetched_tokens = self._fetches = 0
+        self._is_rewritten = False
+
+    def catch_up(self) -> None:
+        self._sizes = self._log.sizes
+        for entry in self._log.entries[self._position :]:
+            if isinstance(entry, Request):
+                self._predict(entry)
+            hidden = self.cache.follow(entry)
+            if isinstance(entry, Message):
+                self._add(entry)
+            elif isinstance(entry, Change):
+                self._change(entry, hidden)
+            self._position += 1
+
+    def _size(self, *messages: Message) -> _Hidden:
+        request = len(self.predictions) if len(self.predictions) < len(self._log.requests) else None
+        reasoning = sum(self._sizes.reasoning_tokens(message, request) for message in messages)
+        return _Hidden(self._sizes.total(messages, request) - reasoning, reasoning)
+
+    def _hidden_by(self, *messages: Message) -> _Hidden:
+        found = [self._hides[version] for version in map(_version, messages) if version in self._hides]
+        return _Hidden(sum(one.text_tokens for one in found), sum(one.reasoning_tokens for one in found))
+
+    def _add(self, message: Message) -> None:
+        if message.role is Role.ASSISTANT:
+            self._last_reply_calls = len(message.calls)
+        if harm := self._detector.add(message):
+            self.harms.append(harm)
+            self._fetched.add(message.origin)
+            self._fetches += 1
+            self._fetched_tokens += (tokens := sum(self._size(message)))
+            self.carried_tokens += tokens
+        if self._hides:
+            self.hidden = _moved(self.hidden, self._hidden_by(message), _Hidden())
+
+    def _change(self, change: Change, hidden: tuple[Message, ...]) -> None:
+        self._detector.change(change, hidden)
+        before = self._hidden_by(*hidden)
+        if change.reason in PRUNING:
+            self._pruning_batch = change.batch
+        # Where reasoning is bound to the history, a batch of pruning also holds the changes that drop it.
+        is_pruning = change.batch == self._pruning_batch
+        if is_pruning and change.messages:
+            old, new = self._size(*hidden), self._size(*change.messages)
+            for message in change.messages[1:]:
+                self._hides.pop(_version(message), None)
+            self._hides[_version(change.messages[0])] = _moved(before, old, new)
+            self._freed_tokens += sum(old) - sum(new)
+        elif self._fetched:
+            old, new = (
+                self._size(*(m for m in side if m.origin in self._fetched)) for side in (hidden, change.messages)
+            )
+            self.carried_tokens = max(self.carried_tokens + sum(new) - sum(old), 0)
+        after = self._hidden_by(*change.messages)
+        self.hidden = _moved(self.hidden, after, before)
+        if is_pruning or change.reason is Reason.BRING_BACK:
+            self._is_rewritten = True
+        elif change.reason is Reason.HOST and sum(after) < sum(before) and self._freed_tokens:
+            # The host took a batch back before it was sent.
+            self._freed_tokens = max(self._freed_tokens + sum(after) - sum(before), 0)
+            self._is_rewritten = self._freed_tokens > 0
+
+    def _predict(self, request: Request) -> None:
+        cache, index = self.cache, len(self.predictions)
+        if self.hidden.reasoning_tokens and self._sizes.has_forgotten_at(index):
+            self._hides = {version: hidden._replace(reasoning_tokens=0) for version, hidden in self._hides.items()}
+            self.hidden = self.hidden._replace(reasoning_tokens=0)
+        is_cold = cache.is_cold(request.time, self._model) or index == 0
+        resent, new_tokens = None, 0
+        if self._is_rewritten:
+            messages, hit = cache.surface.messages, next(cache.hits(request.time, self._model))
+            resent, new_tokens = sum(self._size(*messages[hit : cache.sent])), sum(self._size(*messages[cache.sent :]))
+        if self._freed_tokens:
+            self.batches[index] = self._freed_tokens
+        prediction = PredictedRequest(
+            hidden_tokens=sum(self.hidden),
+            carried_tokens=self.carried_tokens,
+            fetched_tokens=self._fetched_tokens,
+            extra_requests=self._fetches / max(self._last_reply_calls, self._fetches, 1),
+            is_cold=is_cold,
+            resent_tokens=resent,
+            new_tokens=new_tokens,
+            extends_last=cache.unchanged >= cache.sent,
+        )
+        self.predictions.append(prediction)
+        self._start_request()
+
+
+def _version(message: Message) -> tuple[str, str, bool]:
+    """A host may log a version again under a new id, so its content tells which one it is."""
+    return message.origin, message.text, message.has_reasoning
+
+
+def _moved(start: _Hidden, added: _Hidden, removed: _Hidden) -> _Hidden:
+    return _Hidden(*(a + b - c for a, b, c in zip(start, added, removed, strict=True)))
