@@ -36,7 +36,7 @@ class CacheEvidence:
         self._pause_s, self._last_tokens = pause_s, 0
 
     def measure(self, usage: Usage) -> None:
-        if not usage.paid_input:  # The host knew only the size of the prompt.
+        if not (usage.output or usage.cache_read or usage.cache_write):  # The host knew only the size of the prompt.
             return
         expected, self._expected_tokens = self._expected_tokens, 0
         self._last_tokens = usage.prompt
