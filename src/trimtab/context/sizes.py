@@ -216,7 +216,7 @@ class Sizes:
 
     def _guess_scale(self, first: Sent) -> None:
         """A host that shows the tool definitions shows the whole prompt, so its first count gives a scale."""
-        if first.request.tools_tokens:
+        if first.request.tools_tokens and first.surface_tokens + first.request.tools_tokens >= PRIOR_TOKENS:
             scale = _prompt(first) / (first.surface_tokens + first.request.tools_tokens)
             self._real = PRIOR_TOKENS * (scale if MIN_SCALE <= scale <= MAX_SCALE else 1)
 
