@@ -23,7 +23,8 @@ class Client:
     name = program = ""
     variables = {}  # noqa: RUF012
 
-    def __init__(self, folder, provider, model):
+    def __init__(self, folder, provider, model=None):
+        """Without a model, the client chooses its own. OpenCode and pi take `provider/model`, or `provider/`."""
         self.url, self.model = provider.url, model
         self.home, self.work, self.bin = (folder / name for name in ("home", "work", "bin"))
         for path in (self.home, self.work, self.bin):
@@ -36,6 +37,7 @@ class Client:
         self.environ = {"PATH": f"{self.bin}:/usr/bin:/bin", "HOME": str(self.home), "TMPDIR": str(folder)}
         # The provider also stands as the web proxy, and refuses: whatever a client tries, it stays on this machine.
         self.environ |= {"TRIMTAB_HOME": str(folder / "trimtab"), "HTTPS_PROXY": provider.url, **self.variables}
+        self.environ["NO_PROXY"] = "127.0.0.1,localhost"
         self.files = self.settings()
         self.write(self.files)
 
@@ -44,7 +46,14 @@ class Client:
             (self.home / path).parent.mkdir(parents=True, exist_ok=True)
             (self.home / path).write_text(content if isinstance(content, str) else json.dumps(content))
 
-    def run(self, args, *flags):
+    def run_bare(self, args):
+        """Run the agent without trimtab, and return what it printed."""
+        options = {"stdin": subprocess.DEVNULL, "capture_output": True, "text": True, "timeout": TIMEOUT_S}
+        done = subprocess.run([self.name, *args], cwd=self.work, env=self.environ, **options)
+        assert done.returncode == 0, done.stdout + done.stderr
+        return done.stdout
+
+    def run(self, args, *flags, status=0):
         """Return what the agent printed, and trimtab's last line."""
         command = [*TRIMTAB, "wrap", "--token", TOKEN, *flags, self.name, "--", *args]
         pipes = {"stdin": subprocess.DEVNULL, "stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -56,8 +65,8 @@ class Client:
                 output, errors = process.communicate(timeout=TIMEOUT_S)
             finally:
                 process.terminate()
-        assert process.returncode == 0, first + output + errors
-        return output, errors.splitlines()[-1]
+        assert process.returncode == status, first + output + errors
+        return output, (first + errors).splitlines()[-1]
 
 
 class Claude(Client):
@@ -70,7 +79,8 @@ class Claude(Client):
         return {".claude/settings.json": {"env": {"ANTHROPIC_BASE_URL": self.url, "ANTHROPIC_API_KEY": KEY}}}
 
     def ask(self, prompt, resume=False):
-        return ["--model", self.model, "--permission-mode", "default", *["--continue"] * resume, "-p", prompt]
+        model = ["--model", self.model] if self.model else []
+        return [*model, "--permission-mode", "default", *["--continue"] * resume, "-p", prompt]
 
     def read(self, name):
         return Call("Read", {"file_path": str(self.work / name)})
@@ -98,7 +108,7 @@ class Codex(Client):
         )
         lines = [
             self.provider.format(url=self.url),
-            f'model = "{self.model}"',
+            f'model = "{self.model}"' if self.model else "",
             'web_search = "disabled"\notel.metrics_exporter = "none"',
             'sandbox_mode = "danger-full-access"',  # CI may forbid its sandbox, and the script only runs `cat`
             *(f"{key} = false" for key in ("check_for_update_on_startup", "analytics.enabled", "feedback.enabled")),
@@ -108,8 +118,11 @@ class Codex(Client):
         return {".codex/config.toml": "\n".join(lines)}
 
     def ask(self, prompt, resume=False, options=()):
-        waits = ["-c", "mcp_servers.trimtab.required=true"]  # a scripted model is quicker than the server's start
-        return ["exec", "--skip-git-repo-check", *waits, *options, *["resume", "--last"] * resume, prompt]
+        return ["exec", "--skip-git-repo-check", *options, *["resume", "--last"] * resume, prompt]
+
+    def run(self, args, *flags, **options):
+        waits = ["-c", "mcp_servers.trimtab.required=true"]  # A scripted model is quicker than the server's start.
+        return super().run([args[0], *waits, *args[1:]], *flags, **options)
 
     def read(self, name):
         return Call("exec", f'text((await tools.exec_command({{cmd: "cat {name}"}})).output)')
@@ -142,8 +155,10 @@ class OpenCode(Client):
     }
 
     def settings(self, **own):
-        provider = self.model.partition("/")[0]
-        config = {"$schema": "https://opencode.ai/config.json", "model": self.model, "share": "disabled"}
+        provider, _, model = self.model.partition("/")
+        config = {"$schema": "https://opencode.ai/config.json", "share": "disabled"}
+        if model:
+            config["model"] = self.model
         config["enabled_providers"] = [provider]
         config["provider"] = {provider: {"options": {"baseURL": f"{self.url}/v1", "apiKey": KEY}, **own}}
         return {".config/opencode/opencode.json": config}
@@ -172,7 +187,8 @@ class Pi(Client):
         return {".pi/agent/models.json": {"providers": {provider: {"baseUrl": base, "apiKey": KEY}}}}
 
     def ask(self, prompt, resume=False):
-        return ["--model", self.model, *["--continue"] * resume, "-p", prompt]
+        model = [] if self.model.endswith("/") else ["--model", self.model]
+        return [*model, *["--continue"] * resume, "-p", prompt]
 
     def read(self, name):
         return Call("read", {"path": name})

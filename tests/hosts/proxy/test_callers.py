@@ -10,15 +10,19 @@ def caller(headers=(), **body):
     return caller_of(CIMultiDict(headers), MESSAGES, {"model": "claude-sonnet-4-5", **body}, Caller())
 
 
-def test_reserved_output_is_taken_off_the_window():
-    assert caller(max_tokens=64_000).window_tokens == caller().window_tokens - 64_000
-    assert caller(model="unheard-of", max_tokens=64_000).window_tokens is None
+def test_only_the_client_itself_states_a_window():
+    assert caller(max_tokens=64_000).window_tokens is None
+    assert caller({"anthropic-beta": "effort-2025-11-24,context-1m-2025-08-07"}).window_tokens == 1_000_000
+    stated = caller({"x-trimtab-window": "9000", "x-trimtab-compacts-at": "8000"})
+    assert (stated.window_tokens, stated.compacts_at_tokens) == (9000, 8000)
+    assert caller({"x-trimtab-window": "-1", "x-trimtab-compacts-at": "many"}) == caller()
 
 
-def test_a_mark_for_an_hour_gives_that_caches_prices():
-    part = {"type": "text", "text": "Hi", "cache_control": {"type": "ephemeral", "ttl": "1h"}}
-    cache = caller(messages=[{"role": "user", "content": [part]}]).cache
-    assert (cache.write, cache.ttl_s) == (2, 3600) and caller().cache is None
+def test_an_agents_defaults_follow_from_its_user_agent():
+    claude = caller({"User-Agent": "claude-cli/2.1.358"}, model="claude-opus-5-6", max_tokens=8000)
+    assert (claude.agent, claude.compacts_at_tokens) == ("claude-code", 379_000)
+    assert caller({"User-Agent": "codex_exec/0.177.3"}, model="unheard-of").compacts_at_tokens == 244_800
+    assert caller(model="claude-opus-5-6").compacts_at_tokens is None
 
 
 @pytest.mark.parametrize(

@@ -1,22 +1,15 @@
 """`trimtab wrap` and `trimtab open`, around small programs. The real agents are in tests/e2e/clients."""
 
-import json
 import os
 import pty
 import signal
 import subprocess
 import sys
 
-import pytest
-
 from tests.support.provider import Provider
 from tests.support.proxy import TRIMTAB, fetch
-from trimtab.errors import TrimtabError
-from trimtab.hosts.proxy.agents import AGENTS, Start
 from trimtab.hosts.proxy.child import reaching_loopback
-from trimtab.hosts.proxy.upstream import Routes
 
-ROOT = "http://127.0.0.1:1"
 WAITING = """
 import signal, sys, time
 caught = []
@@ -99,42 +92,6 @@ def test_the_agent_does_not_ask_a_web_proxy_for_trimtab():
     )
 
 
-@pytest.fixture
-def launch(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    routes = Routes()
-
-    def make(name, *args, **environ):
-        environ |= {"CLAUDE_CONFIG_DIR": str(tmp_path), "CODEX_HOME": str(tmp_path)}
-        return AGENTS[name].recipe(Start(name, args, environ, ROOT, routes, ["mcp"], tmp_path / "scratch"))
-
-    (tmp_path / "scratch").mkdir()
-    make.upstream = lambda address: str(routes.target(address.removeprefix(ROOT) + "/x", {}))
-    return make
-
-
-def test_claudes_own_settings_flag_is_kept_and_names_the_upstream(launch, tmp_path):
-    own = {"env": {"ANTHROPIC_BASE_URL": "https://own.example/a", "A": "1"}, "permissions": {"allow": ["Read"]}}
-    made = launch("claude", "--settings", json.dumps(own), "-p", "hi", ANTHROPIC_BASE_URL="https://other.example")
-    settings = json.loads((tmp_path / "scratch" / "settings.json").read_text())
-    assert made.args[-2:] == ["-p", "hi"] and made.args.count("--settings") == 1
-    assert settings["env"] == {"A": "1", **made.variables} and settings["permissions"]["allow"][0] == "Read"
-    assert launch.upstream(made.variables["ANTHROPIC_BASE_URL"]) == "https://own.example/a/x"
-
-
-def test_codexs_profile_and_overrides_name_the_upstream(launch, tmp_path):
-    (tmp_path / "config.toml").write_bytes(
-        b'\xef\xbb\xbf[model_providers.own]\r\nbase_url = "https://file.example"\r\n'
-    )
-    (tmp_path / "work.config.toml").write_text('model_provider = "own"')
-    for override, upstream in [((), "file"), (("-c", "model_providers.own.base_url=https://flag.example"), "flag")]:
-        made = launch("codex", "-p", "work", "exec", *override, "hi")
-        ours = [arg for arg in made.args if arg.startswith("model_providers.own.base_url=")][-1]
-        assert launch.upstream(json.loads(ours.partition("=")[2])) == f"https://{upstream}.example/x"
-
-
-@pytest.mark.parametrize(("name", "file"), [("claude", "settings.json"), ("codex", "config.toml")])
-def test_unreadable_settings_stop_the_launch_since_the_upstream_is_unknown(name, file, launch, tmp_path):
-    (tmp_path / file).write_text("{ broken")
-    with pytest.raises(TrimtabError, match=file):
-        launch(name)
+def test_an_agents_option_before_the_dashes_gets_a_hint():
+    result = subprocess.run([*TRIMTAB, "wrap", "claude", "--model", "opus"], capture_output=True, text=True)
+    assert result.returncode == 2 and "trimtab wrap AGENT -- --model" in result.stderr

@@ -8,12 +8,23 @@ from trimtab.settings.schema import Settings
 EXAMPLES = """\b
 Examples:
   trimtab wrap claude
+  trimtab wrap claude -- --model sonnet
   trimtab wrap codex -- resume --last
   trimtab wrap python -- my_agent.py
 """
 
 
-@click.command("wrap", epilog=EXAMPLES)
+class WrapCommand(click.Command):
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        try:
+            return super().parse_args(ctx, args)
+        except click.NoSuchOption as error:
+            example = f"trimtab wrap AGENT -- {error.option_name} ..."
+            message = f"{error.format_message()}\nTo pass an option to the agent, add `--` before it: {example}"
+            raise click.UsageError(message, ctx) from error
+
+
+@click.command("wrap", cls=WrapCommand, epilog=EXAMPLES)
 @click.argument("agent")
 @click.argument("args", nargs=-1, type=click.UNPROCESSED, metavar="[-- ARGS]")
 @click.option("--port", type=click.IntRange(0, 65535), default=0, help="Listen here, not on any free port.")

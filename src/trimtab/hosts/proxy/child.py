@@ -1,4 +1,4 @@
-"""Running an agent as if the user had started it: it has the terminal, the signals and the last word."""
+"""Running an agent as if the user had started it: it gets the terminal and the signals, and sets the exit status."""
 
 import asyncio
 import os
@@ -36,7 +36,7 @@ async def run_child(argv: Sequence[str], environ: Mapping[str, str]) -> int:
 
 
 def reaching_loopback(environ: Mapping[str, str]) -> dict[str, str]:
-    """The variables that keep an agent from asking the user's web proxy for trimtab, which uses that one itself."""
+    """The variables that make an agent reach trimtab directly. trimtab then uses the user's web proxy for it."""
     if not any(environ.get(name) or environ.get(name.upper()) for name in ("http_proxy", "https_proxy", "all_proxy")):
         return {}
     own = environ.get("no_proxy") or environ.get("NO_PROXY")

@@ -16,9 +16,12 @@ from trimtab.hosts.proxy.bodies import ENCODINGS
 
 ANTHROPIC, OPENAI = "https://api.anthropic.com", "https://api.openai.com"
 CHATGPT = "https://chatgpt.com/backend-api/codex"
-THREAD_HEADER = "x-trimtab-thread"
+# Codex knows the ChatGPT backend by the end of its address, so OpenAI can be reached by either of these paths.
+OPENAI_PATH, CHATGPT_PATH = "/via/openai/v1", "/via/openai/backend-api/codex"
+# A client may tell trimtab about itself in these headers, which are never passed on.
+THREAD_HEADER, WINDOW_HEADER, COMPACTION_HEADER = "x-trimtab-thread", "x-trimtab-window", "x-trimtab-compacts-at"
 CONNECT_TIMEOUT_S = 30
-# OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR. These are the agents' and the SDKs' own.
+# The agents and the SDKs take extra certificates from these. OpenSSL itself reads SSL_CERT_FILE and SSL_CERT_DIR.
 CERTIFICATE_VARIABLES = ("NODE_EXTRA_CA_CERTS", "CODEX_CA_CERTIFICATE", "REQUESTS_CA_BUNDLE", "CURL_CA_BUNDLE")
 HOP_HEADERS = frozenset(
     "connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer transfer-encoding "  # noqa: SIM905
@@ -30,11 +33,11 @@ class Routes:
     """Maps a request's path to an address of the user's provider. No request can choose another host."""
 
     def __init__(self) -> None:
-        self._upstreams: dict[str, str] = {}  # by the prefix that stands for each
+        self._upstreams: dict[str, str] = {}  # The keys are the prefixes of paths that lead to them.
         self._by_api = False
 
     def add_default(self, upstream: str | None) -> None:
-        """For every path. Without an upstream: Anthropic for its API, and OpenAI for all else."""
+        """Send every path to `upstream`. Without one, Anthropic gets its API's requests and OpenAI the rest."""
         if upstream is None:
             self._by_api = True
         else:
@@ -46,25 +49,26 @@ class Routes:
         self._upstreams[prefix] = str(url.with_path("")).rstrip("/")
         return prefix + url.raw_path.rstrip("/")
 
-    def add_openai(self) -> str:
-        """For Codex's built-in provider, whose address depends on the login."""
-        self._upstreams["/via/openai/v1"] = f"{OPENAI}/v1"
-        return "/via/openai/v1"
+    def add_openai(self, has_chatgpt_login: bool = False) -> str:
+        """Return the path for Codex's built-in provider. Each request's own login decides where it goes from there."""
+        prefix = CHATGPT_PATH if has_chatgpt_login else OPENAI_PATH
+        self._upstreams[prefix] = f"{OPENAI}/v1"
+        return prefix
 
     def add_chosen(self) -> str:
-        """For an agent that alone knows its providers: a secret path, to be followed by `/SCHEME/HOST/PATH`."""
+        """Return a secret path for an agent that chooses its provider per request, and appends `/SCHEME/HOST/PATH`."""
         prefix = f"/via/{secrets.token_urlsafe(24)}"
         self._upstreams |= {f"{prefix}/{scheme}": f"{scheme}:/" for scheme in ("http", "https")}
         return prefix
 
     def target(self, path: str, headers: Mapping[str, str]) -> URL | None:
-        """`path` is as it was sent, with its query."""
+        """The address for a request, or None if no route leads anywhere. `path` is as it was sent, with its query."""
         if self._by_api and path.startswith("/"):
             is_anthropic = "anthropic-version" in headers or path.startswith("/v1/messages")
             return URL((ANTHROPIC if is_anthropic else OPENAI) + path, encoded=True)
         for prefix, upstream in self._upstreams.items():
             if path.startswith(f"{prefix}/"):
-                signed_in = prefix == "/via/openai/v1" and "chatgpt-account-id" in headers
+                signed_in = prefix in (OPENAI_PATH, CHATGPT_PATH) and "chatgpt-account-id" in headers
                 return URL((CHATGPT if signed_in else upstream) + path.removeprefix(prefix), encoded=True)
         return None
 
@@ -95,9 +99,9 @@ class Upstream:
 
 
 def passed_on(headers: MultiMapping[str], *own: str) -> CIMultiDict[str]:
-    """Without those that concern only one connection, and without `own`."""
+    """The headers to forward: all but trimtab's, those that concern only one connection, and those in `own`."""
     named = {name.strip().lower() for name in headers.get("Connection", "").split(",")}
-    dropped = HOP_HEADERS | named | set(own)
+    dropped = HOP_HEADERS | named | {THREAD_HEADER, WINDOW_HEADER, COMPACTION_HEADER, *own}
     return CIMultiDict((name, value) for name, value in headers.items() if name.lower() not in dropped)
 
 
@@ -122,7 +126,7 @@ def _checked(address: str) -> URL:
 
 @functools.lru_cache(maxsize=64)
 def _proxy_for(scheme: str, host: str) -> str | None:
-    # Not aiohttp's `trust_env`, which would also send the passwords in ~/.netrc.
+    # aiohttp's `trust_env` would do this too, but it would also send the passwords in ~/.netrc.
     proxies = urllib.request.getproxies()
     proxy = proxies.get(scheme) or proxies.get("all")
     if not proxy or urllib.request.proxy_bypass(host):

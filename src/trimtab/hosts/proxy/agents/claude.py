@@ -1,0 +1,116 @@
+"""Claude Code is pointed at the proxy by `--settings`, which overrides all its settings but an organisation's."""
+
+import json
+import re
+from collections.abc import Sequence
+from pathlib import Path
+
+from trimtab.formats.wire.content import string
+from trimtab.hosts.proxy.agents.claude_limits import ClaudeLimits
+from trimtab.hosts.proxy.agents.claude_settings import (
+    Scope,
+    SettingsLayer,
+    flag_settings,
+    is_folder_trusted,
+    main_checkout,
+    read_layers,
+)
+from trimtab.hosts.proxy.agents.launch import MCP_SERVER, Invocation, Launch, Start, UncertainAddressError
+from trimtab.hosts.proxy.agents.reading import has_flag, json_file, last_option, merged, without_option
+from trimtab.hosts.proxy.upstream import ANTHROPIC
+from trimtab.tools.definitions import CONTEXT_TOOLS
+
+__all__ = ["ClaudeLimits", "launch", "read_limits"]
+
+ADDRESS = "ANTHROPIC_BASE_URL"
+_REPORTED_ADDRESS = re.compile(r"^Anthropic base URL: (\S+)", re.MULTILINE)
+
+
+def launch(start: Start) -> Launch:
+    layers = read_layers(start)
+    # An empty value in a file also overrides the layers below it, and then means Anthropic's own address.
+    source = next((layer for layer in layers if layer.variable(ADDRESS) is not None), layers[-1])
+    _require_settled_address(start, source)
+    upstream = source.variable(ADDRESS) or ANTHROPIC
+
+    variables = {ADDRESS: start.via(upstream)}
+    allowed = [f"mcp__{MCP_SERVER}__{tool.name}" for tool in CONTEXT_TOOLS]
+    ours = {"env": variables, "permissions": {"allow": allowed}}
+    settings = start.scratch / "settings.json"
+    settings.write_text(json.dumps(merged(flag_settings(start), ours)), "utf-8")
+    _require_agreement(start, source, upstream, settings, variables[ADDRESS])
+
+    servers = {"mcpServers": {MCP_SERVER: {"command": start.mcp[0], "args": start.mcp[1:]}}}
+    args = [f"--mcp-config={json.dumps(servers)}", "--settings", str(settings)]
+    return Launch([*args, *without_option(start.args, "--settings")], variables, limits=_limits(start, layers))
+
+
+def read_limits(invocation: Invocation) -> ClaudeLimits:
+    return _limits(invocation, read_layers(invocation))
+
+
+def _limits(invocation: Invocation, layers: Sequence[SettingsLayer]) -> ClaudeLimits:
+    models = [layer.variable("ANTHROPIC_MODEL") for layer in layers]
+    models += [string(layer.values, "model") for layer in layers]
+    return ClaudeLimits(
+        layers=layers,
+        window_flag=last_option(invocation.args, "--autocompact"),
+        default_model=next(filter(None, models), None),
+        source="its settings and its rules for each model",
+    )
+
+
+def _require_settled_address(start: Start, source: SettingsLayer) -> None:
+    """Refuse where the address depends on something that happens only after Claude Code has started."""
+    if source.scope is Scope.MANAGED:
+        raise UncertainAddressError(
+            f"Your organisation sets {ADDRESS} in {source.where}, which nothing may override.",
+            "Run Claude Code without trimtab, or ask for that address to lead to `trimtab serve`.",
+        )
+    if source.scope is Scope.PROJECT and not is_folder_trusted(start):
+        raise UncertainAddressError(
+            f"{source.where} sets {ADDRESS}, which Claude Code applies only if you trust this folder.",
+            "Run `claude` here once and answer its question, or add `-- --setting-sources user`.",
+        )
+    root = main_checkout(Path.cwd())
+    if root and source.scope is not Scope.FLAG and has_flag(start.args, "-w", "--worktree"):
+        for shared in (folder / ".claude/settings.json" for folder in (Path.cwd(), root)):
+            if string(json_file(shared), "env", ADDRESS):
+                raise UncertainAddressError(
+                    f"{shared} sets {ADDRESS}, and a new worktree may hold another version of that file.",
+                    "Create the worktree first, and run trimtab in it.",
+                )
+
+
+def _require_agreement(start: Start, source: SettingsLayer, upstream: str, settings: Path, proxy: str) -> None:
+    """Ask Claude Code itself, which also skips a file with one invalid value, and obeys a device's policies."""
+    wrapped = _reported_address(start, str(settings))
+    if wrapped is None:
+        return  # It is logged out or on a cloud provider's API, or this version reports no address.
+    if not _is_same(wrapped, proxy):
+        raise UncertainAddressError(
+            f"Claude Code does not take the {ADDRESS} that trimtab gives it.",
+            "Run `claude doctor` to look for invalid or managed settings.",
+        )
+    # This command does not apply a project's address, so the project's file is handed to it as `--settings`.
+    own = source.where if source.scope is Scope.PROJECT else last_option(start.args, "--settings")
+    if not _is_same(_reported_address(start, own) or ANTHROPIC, upstream):
+        raise UncertainAddressError(
+            f"Claude Code reports another address than the one that follows from {source.where}.",
+            "Run `claude doctor` to look for invalid settings.",
+        )
+
+
+def _reported_address(start: Start, settings: str | None) -> str | None:
+    sources = "" if has_flag(start.args, "--restricted") else last_option(start.args, "--setting-sources")
+    options = [] if sources is None else [f"--setting-sources={sources}"]
+    if settings:
+        options.append(f"--settings={settings}")
+    found = _REPORTED_ADDRESS.search(start.ask(*options, "auth", "status", "--text") or "")
+    return found[1] if found else None
+
+
+def _is_same(first: str, second: str) -> bool:
+    """A password in the address does not count, since a report may hide it."""
+    first, second = (re.sub(r"//[^/]*@", "//", address).rstrip("/") for address in (first, second))
+    return first == second
