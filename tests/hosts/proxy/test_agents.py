@@ -70,6 +70,14 @@ def test_unreadable_settings_stop_the_launch_since_the_upstream_is_unknown(name,
         launch(name)
 
 
+def test_claude_gets_a_status_line_only_where_the_user_has_none(launch, tmp_path):
+    launch("claude")
+    assert json.loads((tmp_path / "scratch/settings.json").read_text())["statusLine"]["command"].endswith("status")
+    write(tmp_path / "settings.json", {"statusLine": {"type": "command", "command": "date"}})
+    launch("claude")
+    assert "statusLine" not in json.loads((tmp_path / "scratch/settings.json").read_text())
+
+
 def test_a_projects_address_counts_only_once_the_folder_is_trusted(launch, tmp_path):
     write(tmp_path / ".claude/settings.json", ADDRESS)
     with pytest.raises(TrimtabError, match="only if you trust this folder"):

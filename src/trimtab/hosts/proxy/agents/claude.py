@@ -2,10 +2,12 @@
 
 import json
 import re
+import shlex
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from trimtab.formats.wire.content import string
+from trimtab.formats.wire.content import Object, string
 from trimtab.hosts.proxy.agents.claude_limits import ClaudeLimits
 from trimtab.hosts.proxy.agents.claude_settings import (
     Scope,
@@ -23,6 +25,9 @@ from trimtab.tools.definitions import CONTEXT_TOOLS
 __all__ = ["ClaudeLimits", "launch", "read_limits"]
 
 ADDRESS = "ANTHROPIC_BASE_URL"
+# With -P, a folder named trimtab in the user's project is not imported. Claude Code uses Bash on Windows too.
+STATUS_COMMAND = shlex.join([Path(sys.executable).as_posix(), "-P", "-m", "trimtab", "status"])
+STATUS_REFRESH_S = 10  # The line counts down the time for which the cache stays warm.
 _REPORTED_ADDRESS = re.compile(r"^Anthropic base URL: (\S+)", re.MULTILINE)
 
 
@@ -35,7 +40,9 @@ def launch(start: Start) -> Launch:
 
     variables = {ADDRESS: start.via(upstream)}
     allowed = [f"mcp__{MCP_SERVER}__{tool.name}" for tool in CONTEXT_TOOLS]
-    ours = {"env": variables, "permissions": {"allow": allowed}}
+    ours: Object = {"env": variables, "permissions": {"allow": allowed}}
+    if not any("statusLine" in layer.values for layer in layers):
+        ours["statusLine"] = {"type": "command", "command": STATUS_COMMAND, "refreshInterval": STATUS_REFRESH_S}
     settings = start.scratch / "settings.json"
     settings.write_text(json.dumps(merged(flag_settings(start), ours)), "utf-8")
     _require_agreement(start, source, upstream, settings, variables[ADDRESS])
