@@ -14,7 +14,7 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role, Source
 from trimtab.editing import operations as ops
 from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S, Mirror
-from trimtab.hosts.dsh.protocol import Batch, Prompt, Update
+from trimtab.hosts.dsh.protocol import Prompt, StepAnswer, Update
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
@@ -42,7 +42,7 @@ class Plugin:
     def run_step(self):
         """A turn's first hooks. Gives what was logged."""
         self.rows.start_turn()
-        logged, step = [], Batch(ask="again")
+        logged, step = [], StepAnswer(ask="again")
         while step.ask != "no_more":
             if step.ask == "in_step":
                 self.rows.start_step()
@@ -108,7 +108,7 @@ def test_the_log_comes_to_hold_what_the_page_promised_and_a_new_child_agrees(ver
 def test_nothing_is_offered_between_turns():
     plugin = Plugin(history())
     plugin.do(ops.Replace, plugin.segment("left a"), "New.")
-    assert plugin.mirror.step([]) == Batch()
+    assert plugin.mirror.step([]) == StepAnswer()
 
 
 def test_a_replayed_question_does_not_pass_for_newly_typed():

@@ -31,9 +31,9 @@ def command() -> None:
 @profile_option
 def install(name: str) -> None:
     """Add the plugin to a profile, or bring it up to date."""
-    from trimtab.hosts.dsh.profile import Profile
+    from trimtab.hosts.dsh.profile import DshProfile
 
-    profile = Profile.named(name, os.environ)
+    profile = DshProfile.named(name, os.environ)
     profile.install()
     click.echo(f"The plugin is in {profile.folder}. It loads when DSH next starts.")
     if name == "web":
@@ -45,9 +45,9 @@ def install(name: str) -> None:
 @profile_option
 def uninstall(name: str) -> None:
     """Take the plugin out of a profile. Sessions keep their edits, and go on without it."""
-    from trimtab.hosts.dsh.profile import Profile
+    from trimtab.hosts.dsh.profile import DshProfile
 
-    profile = Profile.named(name, os.environ)
+    profile = DshProfile.named(name, os.environ)
     click.echo(f"The plugin {'was removed from' if profile.uninstall() else 'is not in'} {profile.folder}.")
 
 

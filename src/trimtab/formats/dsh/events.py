@@ -10,10 +10,10 @@ from trimtab.context.usage import Usage
 
 READABLE_FORMATS = (0, 3, 4)
 WRITABLE_FORMATS = (3, 4)
-ATTACHMENT_TOKENS = 400  # the log holds only a reference, and DeepSeek bills about this much for an image
+ATTACHMENT_TOKENS = 400  # The log holds only a reference, and DeepSeek bills about this much for an image.
 
 Json = dict[str, Any]
-# Bounded, so that no later sum or date overflows.
+# These are bounded, so that no later sum or date overflows.
 Tokens = Annotated[int, Meta(ge=0, le=2**53)]
 UnixMilliseconds = Annotated[float, Meta(ge=0, le=4e12)]
 
@@ -30,14 +30,14 @@ class Header(Struct, frozen=True, rename="camel"):
 class Replacement(Struct, frozen=True, rename="camel"):
     start_seq: int | None = None
     end_seq: int | None = None
-    start: int | None = None  # the two names of format 0
+    start: int | None = None  # Format 0 has `start` and `end` in place of the two above.
     end: int | None = None
 
 
 class Event(Struct, frozen=True, rename="camel"):
     type: str
     data: Json = {}
-    seq: int | None = None  # DSH's own test snapshots leave it out
+    seq: int | None = None  # DSH's own test snapshots leave it out.
     time: UnixMilliseconds | None = None
     surface_op: Literal["append"] | Replacement | None = None
     source_event_seqs: list[int | list[int]] = []
@@ -79,18 +79,18 @@ class Route(Struct, frozen=True, rename="camel"):
 
 class RequestHeader(Struct, frozen=True):
     config: Route = Route()
-    system: str = ""  # format 0 only
+    system: str = ""  # Only format 0 has this.
     tools: Any = None
 
 
-class ToolCall(Struct, frozen=True, rename="camel"):
+class LoggedCall(Struct, frozen=True, rename="camel"):
     call_id: str
     name: str
     arguments: str = ""
 
 
-class Sample(Struct, frozen=True, rename="camel"):
-    input_tokens: Tokens = 0  # without cache hits
+class LoggedUsage(Struct, frozen=True, rename="camel"):
+    input_tokens: Tokens = 0  # This leaves out cache hits.
     cache_read_tokens: Tokens = 0
     cache_write_tokens: Tokens = 0
     output_tokens: Tokens = 0
@@ -129,5 +129,5 @@ def usage_of(data: Json) -> Usage | None:
     for record in (data, *reversed(stream if isinstance(stream, list) else ())):
         match record:
             case {"usage": dict(usage)} | {"chunk": {"usage": dict(usage)}}:
-                return Usage(*msgspec.structs.astuple(msgspec.convert(usage, Sample)))
+                return Usage(*msgspec.structs.astuple(msgspec.convert(usage, LoggedUsage)))
     return None

@@ -1,20 +1,25 @@
-"""From a DSH log's rows to context entries, one row at a time."""
+"""Reads a DSH log, one row at a time, into the entries of trimtab's own log.
 
-import json
+DSH's surface is the list of events that the model is sent. It calls them nodes, and names each by its `seq`, its
+number in the log. A message event either joins the end of the surface or replaces a range of it. The reader keeps a
+copy of that surface, so it can report a replacement as a `Change`. If a stamp comes just before the replacement, the
+change is trimtab's own (see `stamp.py`).
+"""
+
 from collections import Counter
 from typing import Any
 
 from msgspec import convert, structs
 
 from trimtab.context.change import Change, Reason
-from trimtab.context.log import Entry, Measurement, Request
+from trimtab.context.log import Entry
 from trimtab.context.message import Call, Message, Role, Source, Text, short_id
-from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.errors import TrimtabError
 from trimtab.formats.dsh import events
 from trimtab.formats.dsh.events import Author, Body, Event, Header, Position, Replacement, Route
-from trimtab.formats.dsh.stamp import ID_PREFIX, Label, Rewrite, Stamp
+from trimtab.formats.dsh.requests import RequestReader
+from trimtab.formats.dsh.stamp import ID_PREFIX, Label, Stamp, StampedReplacement
 
 ROLES = {
     "system/message": Role.SYSTEM,
@@ -32,8 +37,9 @@ SOURCES = {
 USER_SOURCES = {"user": Source.PERSON, "compact-checkpoint": Source.SUMMARY}
 # What DSH's migration calls the plugin sources of formats 0 and 3.
 RENAMED_PLUGINS = {"compact": "compact-checkpoint", "@deepseek-ai/dsh-system-prompt": "runtime-context"}
+# In format 0 one row can hold several streamed chunks, and it uses up one seq for each.
 PACKED_FIELDS = {"text-chunks": "texts", "reasoning-chunks": "texts", "tool-call-chunks": "args"}
-HEADER_PROMPT_NODE = -1  # format 0 keeps its prompt off the surface
+HEADER_PROMPT_NODE = -1  # Format 0 keeps its prompt in a request's header, so the prompt has no node of its own.
 
 
 class BadRow(TrimtabError):
@@ -46,7 +52,7 @@ def is_header(row: Any) -> bool:
 
 
 class Reader:
-    """Mirrors DSH's surface. A message's id is its origin and a count, so both survive a migration."""
+    """No id depends on a seq, because DSH renumbers the events when it migrates a log to a newer format."""
 
     def __init__(self, header: Any) -> None:
         try:
@@ -54,21 +60,22 @@ class Reader:
         except ValueError as error:
             raise BadRow(f"This is not the header of a DSH log: {error}.") from None
         self.next_seq = 0
-        self.route = Route()
         self.position = Position()  # the latest step
         self.turn_open = self.step_open = False
         self.nodes: list[int] = []  # DSH's surface
-        self.messages: dict[int, Message] = {}  # by node. An empty node is never sent, and has none
-        self.events: dict[int, Event] = {}  # by node
+        self.messages: dict[int, Message] = {}  # The key is a node. An empty node is never sent, and has no entry.
+        self.events: dict[int, Event] = {}  # The key is a node.
         self._versions: Counter[str] = Counter()
         self._unanswered: set[str] = set()
-        self._calls: dict[int, str] = {}  # by the seq of their `tool/call`
-        self._tools_tokens = 0
+        self._calls: dict[int, str] = {}  # This maps the seq of a `tool/call` event to the call's id.
+        self._requests = RequestReader()
         self._step_time: float | None = None
-        self._last_request: tuple[Position, Usage | None] | None = None
-        self._request_count = 0
         self._stamp: Stamp | None = None
-        self._rewrite: Rewrite | None = None
+        self._rewrite: StampedReplacement | None = None
+
+    @property
+    def route(self) -> Route:
+        return self._requests.route
 
     @property
     def window_tokens(self) -> int | None:
@@ -107,12 +114,10 @@ class Reader:
             case "compaction/prune" if "trimtab" in event.data:
                 self._stamp = convert(event.data["trimtab"], Stamp)
             case "request/context":
-                self.route = structs.replace(convert(event.data, Route), max_tokens=self.route.max_tokens)
+                self._requests.read_context(convert(event.data, Route))
             case "request/header":
                 header = convert(event.data.get("header"), events.RequestHeader)
-                self.route = structs.replace(header.config, context_window=self.route.context_window)
-                tools = json.dumps(header.tools, ensure_ascii=False, separators=(",", ":"))
-                self._tools_tokens = estimate_tokens(tools) if isinstance(header.tools, list) else 0
+                self._requests.read_header(header)
                 return self._read_header_prompt(header.system, event, seq)
             case "assistant/chunk" | "assistant/attempt" if usage := events.usage_of(event.data):
                 return self._request(event, usage, Author())
@@ -130,7 +135,7 @@ class Reader:
         return self._host_change(Reason.HOST, hidden, prompt, 0, event)
 
     def _read_call(self, event: Event, seq: int) -> list[Entry]:
-        call = convert(event.data, events.ToolCall)
+        call = convert(event.data, events.LoggedCall)
         self._calls[seq] = call.call_id
         if call.call_id in self._unanswered:
             return []
@@ -146,7 +151,9 @@ class Reader:
             where = self._locate(event.surface_op)
             if stamp is None:
                 return self._read_replacement(event, seq, body, where)
-            return self._continue_rewrite(Rewrite(stamp, self._visible(where), _time(event)), event, seq, body, where)
+            return self._continue_rewrite(
+                StampedReplacement(stamp, self._visible(where), _time(event)), event, seq, body, where
+            )
         where = slice(len(self.nodes), None)
         if self._rewrite and body.id.startswith(ID_PREFIX):
             return self._continue_rewrite(self._rewrite, event, seq, body, where)
@@ -154,17 +161,17 @@ class Reader:
         message = self._message(event, seq, body, self._fresh_origin(body.id))
         request = self._request(event, usage, body.source) if event.type == "assistant/message" else []
         self._replace(where, seq, event, message)
-        return [*self._finish_rewrite(), *request, *filter(None, [message])]
+        return [*self._finish_rewrite(), *request, *([message] if message else [])]
 
     def _read_replacement(self, event: Event, seq: int, body: Body, where: slice) -> list[Entry]:
-        """One by DSH, or by another plugin."""
+        """A replacement without a stamp, which DSH or another plugin made."""
         old = self._visible(where)
         summary = _source(event, body) is Source.SUMMARY
         same = len(old) == 1 and old[0].role is ROLES[event.type] and not summary
         message = self._message(event, seq, body, old[0].origin if same else self._fresh_origin(body.id))
         if message and old:
             message = structs.replace(message, turn=old[0].turn, step=old[0].step)
-        # Only what was shortened may be restored by the model: another plugin may have deleted on a person's order.
+        # The model may restore only what counts as compacted. Any other replacement may be a person's delete.
         reason = Reason.COMPACTION if summary or event.type == "tool/result" else Reason.HOST
         return self._host_change(reason, self._replace(where, seq, event, message), message, where.start, event)
 
@@ -172,7 +179,8 @@ class Reader:
         self, reason: Reason, hidden: list[Message], message: Message | None, at: int, event: Event
     ) -> list[Entry]:
         shown = [message] if message else []
-        if not hidden:  # an empty node was filled. A change needs a span, so it takes the next message along
+        if not hidden:
+            # An empty node was filled. A change must hide something, so it hides the next message and shows it again.
             hidden = self._visible(slice(at + 1, None))[:1]
             if not hidden or not shown:
                 return [*shown]
@@ -180,7 +188,9 @@ class Reader:
         span = tuple(old.id for old in hidden)
         return [Change(batch=f"dsh.{span[0]}", reason=reason, span=span, messages=tuple(shown), time=_time(event))]
 
-    def _continue_rewrite(self, rewrite: Rewrite, event: Event, seq: int, body: Body, where: slice) -> list[Entry]:
+    def _continue_rewrite(
+        self, rewrite: StampedReplacement, event: Event, seq: int, body: Body, where: slice
+    ) -> list[Entry]:
         slot = rewrite.expected
         message = self._message(event, seq, body, slot.origin, slot) if isinstance(slot, Label) else slot
         if message is None:
@@ -195,24 +205,8 @@ class Reader:
         return [*rewrite.changes()] if rewrite else []
 
     def _request(self, event: Event, usage: Usage | None, author: Author) -> list[Entry]:
-        """One request for each step, with the last usage that the step reported."""
-        position = self._position(event)
-        if self._last_request and self._last_request[0] == position:
-            if usage is None or usage == self._last_request[1]:
-                return []
-            self._last_request = (position, usage)
-            return [Measurement(self._request_count - 1, usage)]
-        self._last_request, self._request_count = (position, usage), self._request_count + 1
-        request = Request(
-            time=self._step_time if self.step_open else _time(event),
-            model=author.model or self.route.model,
-            provider=author.provider or self.route.provider,
-            usage=usage,
-            tools_tokens=self._tools_tokens,
-            turn=position.turn,
-            step=position.step,
-        )
-        return [request]
+        time = self._step_time if self.step_open else _time(event)
+        return self._requests.read_reply(self._position(event), time, usage, author)
 
     def _message(self, event: Event, seq: int, body: Body, origin: str, label: Label | None = None) -> Message | None:
         role, result = ROLES[event.type], body
@@ -277,7 +271,7 @@ class Reader:
             self.messages.pop(node, None)
             self.events.pop(node, None)
         self.nodes[where] = [seq]
-        event.data.pop("stream", None)  # the reply once more, in small pieces
+        event.data.pop("stream", None)  # This repeats the reply in small pieces, and would only take memory.
         self.events[seq] = event
         if message:
             self.messages[seq] = message

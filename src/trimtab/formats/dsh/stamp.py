@@ -1,4 +1,8 @@
-"""How the log alone says which changes are trimtab's. Logs keep these fields for ever."""
+"""The stamp that trimtab leaves in a DSH log with each of its replacements.
+
+From the stamps alone, a new process can tell which edits and which pruning are already applied. Logs keep these fields
+for ever, so a field may be added but never changed.
+"""
 
 from collections.abc import Iterator
 from typing import Annotated
@@ -8,7 +12,7 @@ from msgspec import Meta, Struct
 from trimtab.context.change import Change, Reason
 from trimtab.context.message import Message, Source
 
-ID_PREFIX = "trimtab-"  # of every message that trimtab adds to a log
+ID_PREFIX = "trimtab-"  # The id of every message that trimtab adds to a log starts with this.
 
 Count = Annotated[int, Meta(ge=0)]
 
@@ -23,7 +27,7 @@ class Label(Struct, frozen=True, omit_defaults=True):
     step: int | None = None
 
 
-class Part(Struct, frozen=True, omit_defaults=True):
+class StampPart(Struct, frozen=True, omit_defaults=True):
     """`keeps` messages are logged again as they were; then `hides` messages give way to those in `shows`."""
 
     keeps: Count = 0
@@ -34,17 +38,18 @@ class Part(Struct, frozen=True, omit_defaults=True):
 
 
 class Stamp(Struct, frozen=True):
-    """How trimtab signs a replacement: the field `trimtab` of the `compaction/prune` event just before it.
+    """The field `trimtab` of the `compaction/prune` event that comes just before a replacement.
 
-    It cannot go on the message, since a result may change only its content. It holds no seq, since migration renumbers.
+    It cannot go on the message, because DSH lets only a result's content change. It holds no seq, because DSH renumbers
+    the events when it migrates a log.
     """
 
     batch: str
-    parts: tuple[Part, ...]
+    parts: tuple[StampPart, ...]
 
 
-class Rewrite:
-    """A stamped replacement as it is read. In a replay more events follow, and it counts when they are all there."""
+class StampedReplacement:
+    """A replacement that is being read. If it logs the session's tail again, it is whole only after more events."""
 
     def __init__(self, stamp: Stamp, hidden: list[Message], time: float | None) -> None:
         self.shown: list[Message] = []
@@ -65,7 +70,8 @@ class Rewrite:
     def changes(self) -> Iterator[Change]:
         """What was only logged again keeps its id and its seq, and is no part of any change."""
         span, shown, time = self._span, tuple(self.shown), self._time
-        if self.expected:  # DSH died while it wrote: the surface has moved, but the edit is not applied
+        if self.expected:
+            # DSH died before it had written all events. The surface has changed, but the edit is not applied.
             yield Change(batch=f"dsh.{span[0]}", reason=Reason.HOST, span=span, messages=shown, time=time)
             return
         for part in self._stamp.parts:

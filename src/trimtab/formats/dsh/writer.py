@@ -1,4 +1,8 @@
-"""From a checked batch of changes to the events that carry it out in a DSH log."""
+"""Turns a checked batch of changes into the events that carry it out in a DSH log.
+
+DSH lets a plugin replace a range of messages with one user message, or give a tool result a new body. Any other change
+needs a replay: everything from a user message before the change to the end is hidden, and logged again with the change.
+"""
 
 import uuid
 from collections.abc import Iterator, Sequence
@@ -13,10 +17,10 @@ from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import pairs
 from trimtab.formats.dsh.events import Json, block_of, json_of, message_of
 from trimtab.formats.dsh.reader import Reader
-from trimtab.formats.dsh.stamp import ID_PREFIX, Label, Part, Stamp
+from trimtab.formats.dsh.stamp import ID_PREFIX, Label, Stamp, StampPart
 
 
-class Draft(Struct, frozen=True):
+class NewEvent(Struct, frozen=True):
     type: str
     data: Json
 
@@ -26,7 +30,7 @@ class Patch(Struct, frozen=True):
 
     nodes: list[int]
     stamp: Stamp
-    events: list[Draft]
+    events: list[NewEvent]
 
 
 class CannotReplay(Exception):
@@ -34,8 +38,8 @@ class CannotReplay(Exception):
 
 
 @dataclass
-class Writer:
-    """For the surface as the reader now has it."""
+class PatchWriter:
+    """It is valid only until the reader reads another event."""
 
     reader: Reader
 
@@ -60,13 +64,12 @@ class Writer:
         nodes, (message,) = self._nodes(change), change.messages
         if message.role is Role.USER:
             draft = self._user(message, as_typed=True)
-        else:  # DSH lets nothing but a result's content change, not even its id
+        else:  # DSH lets nothing but a result's content change, not even its id.
             data = self.reader.events[nodes[0]].data
-            draft = Draft("tool/result", {**data, "message": self._with_body(data["message"], message)})
+            draft = NewEvent("tool/result", {**data, "message": self._with_body(data["message"], message)})
         return Patch(nodes, Stamp(change.batch, (_part(change, keeps=0),)), [draft])
 
     def _replay(self, changes: Sequence[Change]) -> Patch:
-        """DSH replaces no assistant message, so all from a user message on is hidden and logged again."""
         reader, first = self.reader, changes[0]
         start = self._at[first.span[0]]
         opener = first.messages[0]
@@ -82,10 +85,10 @@ class Writer:
             shown += [*kept, *change.messages]
             at = self._at[change.span[-1]] + 1
         if rest := self._messages(reader.nodes[at:]):
-            parts.append(Part(keeps=len(rest)))
-        return Patch(reader.nodes[start:], Stamp(first.batch, tuple(parts)), list(self._again([*shown, *rest])))
+            parts.append(StampPart(keeps=len(rest)))
+        return Patch(reader.nodes[start:], Stamp(first.batch, tuple(parts)), list(self._copies([*shown, *rest])))
 
-    def _again(self, messages: Sequence[Message]) -> Iterator[Draft]:
+    def _copies(self, messages: Sequence[Message]) -> Iterator[NewEvent]:
         calls = {result: call for _, result, call in pairs(messages)}
         results = sum(message.role is Role.TOOL for message in messages)
         if not len(calls) == results == sum(len(message.calls) for message in messages):
@@ -97,14 +100,14 @@ class Writer:
             if message.role is Role.USER:
                 yield self._user(message, as_typed=False)
             elif message.role is Role.ASSISTANT:
-                # No usage, or DSH would count the request twice.
-                yield Draft("assistant/message", {**step, "message": _reply(message), "stream": []})
+                # The copy has no usage, or DSH would count the request twice.
+                yield NewEvent("assistant/message", {**step, "message": _reply(message), "stream": []})
             else:
                 call, body = calls[at], self._with_body(message.raw["message"], message)
-                yield Draft("tool/call", {**step, "callId": call.id, "name": call.name, "arguments": call.arguments})
-                yield Draft("tool/result", {**message.raw, **step, "message": {**body, "id": _new_id()}})
+                yield NewEvent("tool/call", {**step, "callId": call.id, "name": call.name, "arguments": call.arguments})
+                yield NewEvent("tool/result", {**message.raw, **step, "message": {**body, "id": _new_id()}})
 
-    def _user(self, message: Message, *, as_typed: bool) -> Draft:
+    def _user(self, message: Message, *, as_typed: bool) -> NewEvent:
         """The event for a user message. Most get trimtab as their source, because DSH acts on the others.
 
         A copy of a person's message must not pass for newly typed. DSH loads a summary's source only inside its own
@@ -116,7 +119,9 @@ class Writer:
         )
         ours = {"kind": "plugin:trimtab"} if self._format >= 4 else {"kind": "plugin", "plugin": "trimtab"}
         source = message.raw["source"] if keeps_source else ours
-        return Draft("user/message", {"id": _new_id(), "role": "user", "content": _content(message), "source": source})
+        return NewEvent(
+            "user/message", {"id": _new_id(), "role": "user", "content": _content(message), "source": source}
+        )
 
     def _with_body(self, logged: Json, result: Message) -> Json:
         if self._format >= 4:
@@ -134,9 +139,9 @@ class Writer:
         return [self.reader.messages[node] for node in nodes if node in self.reader.messages]
 
 
-def _part(change: Change, keeps: int) -> Part:
+def _part(change: Change, keeps: int) -> StampPart:
     labels = tuple(Label(m.origin, m.source, m.quotes, m.turn, m.step) for m in change.messages)
-    return Part(keeps, change.reason, len(change.span), labels, change.kept)
+    return StampPart(keeps, change.reason, len(change.span), labels, change.kept)
 
 
 def _reply(message: Message) -> Json:

@@ -20,7 +20,7 @@ def plugin_files() -> dict[str, bytes]:
 
 
 def copy_plugin(folder: Path) -> None:
-    """A copy, so that DSH still starts after trimtab has been moved or removed."""
+    """DSH gets a copy, so that it still starts after trimtab has been moved or removed."""
     for name, content in (plugin_files() | {INTERPRETER_FILE: json.dumps(sys.executable).encode()}).items():
         write_file(folder / name, content)
 
@@ -31,12 +31,12 @@ def patch_file(environ: Mapping[str, str]) -> Path:
     copy_plugin(folder)
     patch = folder / "trimtab.patch.yml"
     row = {"id": "trimtab", "name": str(folder / "index.js")}
-    write_file(patch, json.dumps([{"insert": [row]}], ensure_ascii=False).encode())  # JSON is YAML
+    write_file(patch, json.dumps([{"insert": [row]}], ensure_ascii=False).encode())  # JSON is valid YAML.
     return patch
 
 
 def write_file(path: Path, content: bytes) -> None:
-    """In one step, and only if it differs: a running DSH watches these files."""
+    """Replace the file atomically, and only if it differs, because a running DSH watches these files."""
     try:
         if path.is_file() and path.read_bytes() == content:
             return

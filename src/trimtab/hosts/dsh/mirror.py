@@ -19,10 +19,10 @@ from trimtab.context.redaction import Redaction
 from trimtab.editing.state import Edit, Kind, Stage
 from trimtab.formats.dsh.events import WRITABLE_FORMATS, Json, block_of
 from trimtab.formats.dsh.reader import BadRow, Reader
-from trimtab.formats.dsh.writer import CannotReplay, Writer
+from trimtab.formats.dsh.writer import CannotReplay, PatchWriter
 from trimtab.hosts.dsh import redaction
 from trimtab.hosts.dsh.prompt import PromptOverride
-from trimtab.hosts.dsh.protocol import Batch, Update
+from trimtab.hosts.dsh.protocol import StepAnswer, Update
 from trimtab.sessions.session import Session
 from trimtab.tools.definitions import RESTORE_TOOL
 
@@ -67,13 +67,13 @@ class Mirror:
         self._notice_ends[code] = time.time() + NOTICE_LIFETIME_S
         self.session.report(code, detail)
 
-    def step(self, incoming: Iterable[Json]) -> Batch:
+    def step(self, incoming: Iterable[Json]) -> StepAnswer:
         """The next batch for the coming request: redactions, then each edit by itself, and pruning last."""
         session = self.session
         if not self.reader.turn_open:
-            return Batch()
+            return StepAnswer()
         if session.capabilities.writable and (changes := redaction.due_changes(self.reader, session)):
-            return Batch(Writer(self.reader).patches(changes), "again")
+            return StepAnswer(PatchWriter(self.reader).patches(changes), "again")
         while changes := session.due_edit():
             if (batch := self._edit(changes)) is not None:
                 return batch
@@ -82,19 +82,19 @@ class Mirror:
             with self._without_roles():
                 changes = session.due_pruning(time.time(), sum(block_tokens(block_of(block)) for block in incoming))
             write_heartbeat(session)
-            return Batch(Writer(self.reader).patches(changes) if changes else [])
+            return StepAnswer(PatchWriter(self.reader).patches(changes) if changes else [])
         except Exception as error:  # A new child would meet the same fault, and edits would have to wait for it.
             logger.exception("Pruning failed")
             self.notice("pruning_refused", repr(error))
-            return Batch()
+            return StepAnswer()
 
-    def between_turns(self) -> Batch:
+    def between_turns(self) -> StepAnswer:
         """The next waiting edit, for `/compact`. DSH can log nothing but user messages while no turn is open."""
         changes = () if self.reader.turn_open else self.session.due_edit()
         if not changes:
-            return Batch()
-        writer = Writer(self.reader)
-        return Batch(ask="in_turn") if writer.needs_turn(changes) else Batch(writer.patches(changes), "again")
+            return StepAnswer()
+        writer = PatchWriter(self.reader)
+        return StepAnswer(ask="in_turn") if writer.needs_turn(changes) else StepAnswer(writer.patches(changes), "again")
 
     def has_waiting_edits(self) -> bool:
         return self.session.capabilities.writable and bool(self._waiting_edits())
@@ -113,7 +113,7 @@ class Mirror:
     def _update_facts(self, update: Update) -> None:
         facts, reader = self.session.facts, self.reader
         facts.agent, facts.parent_id = "dsh", reader.header.parent_session
-        facts.model, facts.window_tokens = reader.route.model, reader.window_tokens
+        facts.model, facts.window_tokens = reader.route.model or update.model, reader.window_tokens
         if update.compaction:
             facts.compacts_at_tokens = update.compaction.threshold_tokens(reader.route)
         if update.readings:
@@ -131,19 +131,19 @@ class Mirror:
         edits, log = self.session.edit_state.real_edits, self.session.log
         return [edit for edit in edits if edit.kind is not Kind.PROMPT and edit.stage(log) is not Stage.APPLIED]
 
-    def _edit(self, changes: Sequence[Change]) -> Batch | None:
+    def _edit(self, changes: Sequence[Change]) -> StepAnswer | None:
         """None if the edit failed."""
-        writer = Writer(self.reader)
+        writer = PatchWriter(self.reader)
         try:
             patches = writer.patches(changes)
         except CannotReplay as cause:
             self.notice("roles_not_kept", f"An edit could not keep its roles, because {cause}.")
             with self._without_roles():
                 changes = self.session.due_edit()
-            return Batch(writer.patches(changes), "again") if changes else None
+            return StepAnswer(writer.patches(changes), "again") if changes else None
         if writer.needs_replay(changes) and not self.reader.step_open:
-            return Batch(ask="in_step")
-        return Batch(patches, "again")
+            return StepAnswer(ask="in_step")
+        return StepAnswer(patches, "again")
 
     @contextmanager
     def _without_roles(self) -> Iterator[None]:

@@ -37,11 +37,11 @@ def find_dsh(environ: Mapping[str, str]) -> str | None:
 
 
 @dataclass(frozen=True)
-class Profile:
+class DshProfile:
     folder: Path
 
     @classmethod
-    def named(cls, name: str, environ: Mapping[str, str]) -> "Profile":
+    def named(cls, name: str, environ: Mapping[str, str]) -> "DshProfile":
         if name in ("", ".", "..", "node_modules") or "/" in name or "\\" in name:
             raise TrimtabError(f"{name!r} is not the name of a DSH profile.")
         return cls(dsh_home(environ) / "profiles" / name)
@@ -61,7 +61,7 @@ class Profile:
     def install(self) -> None:
         manifest = self._manifest() if self.manifest_path.exists() else self._first_manifest()
         self._unlink_loaded_copy()
-        # pnpm removes what is no dependency, and fills node_modules from the dependency's folder.
+        # pnpm would remove a copy that is not a dependency, so there is a second one for pnpm to install from.
         copy_plugin(self.folder / PACKAGE)
         copy_plugin(self.loaded_copy)
         manifest.setdefault("dependencies", {})[PACKAGE] = f"file:{PACKAGE}"
@@ -70,7 +70,7 @@ class Profile:
         self._save(manifest)
 
     def uninstall(self) -> bool:
-        """Whether the plugin was there."""
+        """Return whether the plugin was there."""
         if found := self.has_plugin:
             manifest = self._manifest()
             _bundles(manifest).remove(PACKAGE)
@@ -82,7 +82,7 @@ class Profile:
         return found
 
     def _unlink_loaded_copy(self) -> None:
-        if self.loaded_copy.is_symlink():  # `dsh plugin add` links to a folder that is not ours to change
+        if self.loaded_copy.is_symlink():  # `dsh plugin add` links to a folder that trimtab must not change.
             self.loaded_copy.unlink()
 
     def _first_manifest(self) -> dict[str, Any]:
@@ -120,13 +120,14 @@ def _bundles(manifest: dict[str, Any]) -> list[str]:
 
 
 def diagnose(environ: Mapping[str, str]) -> list[Finding]:
-    """To have no DSH, or no plugin in it, is no fault."""
+    """What `trimtab doctor` says about DSH. A missing DSH or plugin is reported, but not as a fault."""
     dsh = find_dsh(environ)
     findings = [Finding(True, f"DSH is {dsh}." if dsh else "DSH was not found. trimtab's extra `dsh` brings it.")]
     for manifest in sorted(dsh_home(environ).glob("profiles/*/package.json")):
-        profile = Profile(manifest.parent)
+        profile = DshProfile(manifest.parent)
         try:
-            findings += [_examine(profile, environ)] if profile.has_plugin else []
+            if profile.has_plugin:
+                findings.append(_examine(profile, environ))
         except TrimtabError as error:
             findings.append(Finding(False, f"{error} Mend that file, or DSH cannot start the profile."))
     if dsh and len(findings) == 1:
@@ -134,7 +135,7 @@ def diagnose(environ: Mapping[str, str]) -> list[Finding]:
     return findings
 
 
-def _examine(profile: Profile, environ: Mapping[str, str]) -> Finding:
+def _examine(profile: DshProfile, environ: Mapping[str, str]) -> Finding:
     name, copy = profile.folder.name, profile.loaded_copy
     subject, remedy = f"The plugin in the DSH profile {name}", f"Run `trimtab dsh install --profile {name}`."
     record = copy / INTERPRETER_FILE

@@ -21,8 +21,8 @@ class Greeting(Struct, frozen=True, rename="camel"):
 
     version: int
     token: str
-    config: Any = None  # of the plugin's row
-    last_failure: str | None = None  # why the child before this one ended
+    config: Any = None  # This is the `config` of the plugin's row in DSH's configuration.
+    last_failure: str | None = None  # This says why the child before this one ended.
 
 
 class TokenUsage(Struct, frozen=True, rename="camel"):
@@ -32,16 +32,16 @@ class TokenUsage(Struct, frozen=True, rename="camel"):
     output_tokens: int = 0
 
 
-class Pressure(Struct, frozen=True, rename="camel"):
+class ContextPressure(Struct, frozen=True, rename="camel"):
     pressure_tokens: int | None = None
     projected_tokens: int | None = None
 
 
 class Readings(Struct, frozen=True, rename="camel"):
-    """DSH's own projections, for the page."""
+    """The figures that DSH itself keeps for a session, which the page shows."""
 
     token_usage: TokenUsage | None = None
-    context_pressure: Pressure = Pressure()
+    context_pressure: ContextPressure = ContextPressure()
     uploads_log: bool = False
 
     @property
@@ -67,7 +67,8 @@ class Update(Struct, frozen=True, rename="camel"):
     live: bool
     has_more: bool = False  # A long log comes in several updates.
     readings: Readings | None = None
-    compaction: CompactionPolicy | None = None  # None while DSH has no agent for the session
+    model: str | None = None  # The agent's model, which the log names only once a request has gone out.
+    compaction: CompactionPolicy | None = None  # It is None while DSH has no agent for the session.
     incoming: list[Json] = []  # the blocks that this step will add
     host_prompt: str | None = None  # the system prompt that DSH has assembled for this step
     messages: list[Json] = []  # those of an outgoing request that are to be redacted
@@ -78,11 +79,11 @@ class Update(Struct, frozen=True, rename="camel"):
 
 
 class Prompt(Struct, frozen=True):
-    text: str | None = None  # None leaves DSH's own
-    replaces: bool = False  # otherwise DSH may add a changed prompt after the old one
+    text: str | None = None  # None leaves DSH's own prompt.
+    replaces: bool = False  # Without this, DSH may send a changed prompt in addition to the old one.
 
 
-class Batch(Struct, frozen=True):
+class StepAnswer(Struct, frozen=True):
     """What the plugin should log, and when it should ask for more: at once, or once a step or a turn is open."""
 
     patches: list[Patch] = []

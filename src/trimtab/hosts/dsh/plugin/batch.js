@@ -26,7 +26,7 @@ function examineMessage(event, format) {
   content.forEach(examineBlock)
 }
 
-// What a result's replacement must leave as it is.
+// Returns the part of a result that a replacement must leave as it is.
 function withoutBody({ data }, format) {
   const content = format >= 4 ? null : data.message.content.map(block => ({ ...block, content: null }))
   return { ...data, message: { ...data.message, content } }
@@ -60,7 +60,7 @@ function examinePatch(surface, { nodes, events }, format, { isTurnOpen, openStep
   return surface.toSpliced(at, nodes.length, ...shown)
 }
 
-// The ids of calls without a result, and of results without a call.
+// Returns the ids of calls without a result, and of results without a call.
 function unpaired(surface) {
   const ids = new Set()
   for (const event of surface) {

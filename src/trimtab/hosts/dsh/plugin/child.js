@@ -7,7 +7,7 @@ import http from 'node:http'
 import { createInterface } from 'node:readline'
 import { json } from 'node:stream/consumers'
 
-const VERSION = 1 // of protocol.py
+const VERSION = 1 // This must equal VERSION in protocol.py.
 const TIMEOUT_MS = 10_000
 const LONGEST_PAUSE_MS = 60_000
 
@@ -18,9 +18,9 @@ function commandLine() {
   return python && existsSync(python) ? [python, '-P', '-m', 'trimtab'] : ['trimtab']
 }
 
-// One process. `stop` rejects all that waits for it, so a late answer reaches nobody.
+// One run of the child process. `stop` rejects every request that waits for it, so a late answer reaches nobody.
 class Run {
-  cursors = new Map() // how much of each session it has been sent
+  cursors = new Map() // For each session, this says how many events the process has been sent.
   #token = randomUUID()
   #agent = new http.Agent({ keepAlive: true })
   #waiting = new Set()
@@ -28,13 +28,16 @@ class Run {
   constructor(greeting, onStop) {
     const [command, ...args] = commandLine()
     const { stdin, stdout, stderr } = (this.process = spawn(command, [...args, 'dsh', 'serve'], { windowsHide: true }))
-    let lastWords
+    let lastLine
     this.onStop = onStop
     this.process.on('error', error => this.stop(`it could not be started (${error.message})`))
-    this.process.on('close', (code, signal) => this.stop(`it ended (${signal ?? lastWords ?? `status ${code}`})`))
+    this.process.on('close', (code, signal) => this.stop(`it ended (${signal ?? lastLine ?? `status ${code}`})`))
     stdin.on('error', () => {}).write(`${JSON.stringify({ ...greeting, version: VERSION, token: this.#token })}\n`)
-    // Never to stdout, which is the protocol in DSH's sdk profile.
-    createInterface(stderr).on('line', line => process.stderr.write(`${(lastWords = line)}\n`))
+    // The child's messages must not go to stdout, which carries the protocol in DSH's sdk profile.
+    createInterface(stderr).on('line', line => {
+      lastLine = line
+      process.stderr.write(`${line}\n`)
+    })
     this.ready = this.#watch(TIMEOUT_MS, async () => {
       this.offer = JSON.parse(await once(createInterface(stdout), 'line'))
       if (!Number.isInteger(this.offer.port)) throw new Error('no port')
@@ -42,7 +45,7 @@ class Run {
     })
   }
 
-  // Gives the response as a stream. No step waits for it, so it may take its time.
+  // A request of the page. It has no timeout, because no step waits for it. The response is a stream.
   request(method, path, headers, body) {
     return this.#watch(null, () => new Promise((resolve, reject) => {
       const target = { host: '127.0.0.1', port: this.offer.port, agent: this.#agent, method, path }
@@ -88,7 +91,7 @@ class Run {
 }
 
 export class Child {
-  failures = 0 // since the last step that went well
+  failures = 0 // This counts from the last step that went well.
   #run
   #timer
   #closed = false
@@ -98,7 +101,7 @@ export class Child {
     this.#start()
   }
 
-  // Runs `work` with the process, and once more if another has taken its place. A slow one has had its time.
+  // Runs `work` with the process. If the process dies, `work` runs once more with the next one, but not after a timeout.
   async use(work) {
     const run = this.#run
     try {

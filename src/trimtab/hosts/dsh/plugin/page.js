@@ -1,9 +1,9 @@
 // Pipes /ctm and the page to the child, behind DSH's sign-in.
 import { pipeline } from 'node:stream'
 
-const MAX_BODY_BYTES = 16 * 2 ** 20 // as in web/guard.py
+const MAX_BODY_BYTES = 16 * 2 ** 20 // This is the same limit as in web/guard.py.
 const PUSH_DELAY_MS = 50
-const FORWARDED = ['accept', 'accept-language', 'content-type', 'if-none-match'] // never DSH's cookie
+const FORWARDED = ['accept', 'accept-language', 'content-type', 'if-none-match'] // DSH's cookie is never forwarded.
 const ADVICE = `Your session goes on without it, and the plugin keeps trying. Reload this tab to look again.
 If trimtab is not installed, run "pipx install ." or "uv tool install ." in a clone of it.
 If it is, put the command on DSH's PATH, or run "trimtab dsh install". "trimtab doctor" checks the set-up.`
@@ -33,7 +33,7 @@ function refuse(response, url, status, error) {
 }
 
 export function servePage(ctx, child, sessions) {
-  const streams = new Map() // the session that each open event stream follows
+  const streams = new Map() // This maps each open event stream to the id of the session that it follows.
   const due = new Set()
 
   // A session that DSH cannot find stays unknown to the child, which says so.
@@ -41,7 +41,7 @@ export function servePage(ctx, child, sessions) {
     if (typeof id !== 'string' || !id) return undefined
     if (ctx.sessions.get(id)) return ctx.sessions.get(id)
     try {
-      // Not `readSession`, which fails on a fork and reads the file anew each time.
+      // `readSession` would fail on a fork, and would read the file anew each time.
       const observation = await ctx.get('sessionQuery').observeSession(id, { projectionMode: 'none' })
       const { header, events } = observation
       observation[Symbol.dispose]()
@@ -83,7 +83,7 @@ export function servePage(ctx, child, sessions) {
       pipeline(reply, response.writeHead(reply.statusCode, reply.headers), () => streams.delete(response))
       if (url.pathname !== '/ctm/events' || response.destroyed) return
       streams.set(response, id)
-      if (ctx.sessions.get(id)) push(ctx.sessions.get(id)) // what happened while the stream was opening
+      if (ctx.sessions.get(id)) push(ctx.sessions.get(id)) // Events may have come while the stream was opening.
     } catch (error) {
       refuse(response, url, 500, `trimtab is not running, because ${error.message}.\n\n${ADVICE}`)
     }

@@ -67,9 +67,9 @@ export class Sessions {
 
   async #ask(run, hook, log, fields) {
     const live = this.#isLive(log)
-    const agent = live && this.#ctx.get('agents')?.get(log.id)
+    const agent = live ? this.#ctx.get('agents')?.get(log.id) : undefined
     const compaction = agent ? compactionPolicy(this.#ctx, agent) : null
-    const reply = await ask(run, hook, log, { ...fields, live, compaction })
+    const reply = await ask(run, hook, log, { ...fields, live, compaction, model: agent?.options.model })
     this.redactionCounts.set(log, reply.redactionCount)
     return reply
   }
