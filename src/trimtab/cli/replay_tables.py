@@ -8,59 +8,92 @@ from rich.console import Console
 
 from trimtab.cli.terminal import UNKNOWN, print_table, tokens, usd
 from trimtab.pruning.reasons import SCHEDULE
-from trimtab.reports.replay import Bill, Replay, total
+from trimtab.reports.replay import Replay
+from trimtab.reports.replay_bill import total
 
 TOP = 15
-CAVEAT = "Simulated: the replies are the recorded ones, and the prompt cache is a model of the provider's rules."
+CAVEAT = (
+    "Simulated: the replies are the recorded ones, and the prompt cache is a model of the provider's rules. "
+    "A reply is intact if every name, file and line that it took from tool output was still in view. "
+    "Nothing here shows what a model loses with its old reasoning."
+)
 
 
 class Replayed(NamedTuple):
     name: str
     replay: Replay
+    with_compact_writes: Replay  # This is the same object as `replay` where that setting is on already.
 
 
 def print_replays(out: Console, sessions: Sequence[Replayed]) -> None:
     if len(sessions) > 1:
         _print_sessions(out, sessions)
-    _print_totals(out, [replay for _, replay in sessions])
+    _print_totals(out, [session.replay for session in sessions])
+    _print_compact_writes(out, sessions)
     _print_rewrites(out, sessions)
-    if any(replay.is_estimated for _, replay in sessions):
+    _print_misses(out, sessions)
+    if any(session.replay.is_estimated for session in sessions):
         out.print("Where a log holds no usage, the figures without pruning are estimates too.")
     out.print(CAVEAT)
 
 
 def _print_sessions(out: Console, sessions: Sequence[Replayed]) -> None:
-    headings = (">Rewrites", ">Tokens", ">Pruned", ">Cost", ">Pruned", ">Input cost", "~Session")
+    headings = (">Rewrites", ">Tokens", ">Pruned", ">Cost", ">Pruned", ">Change", ">Intact", "~Session")
     rows = []
-    for name, replay in sessions:
+    for name, replay, _ in sessions:
         plain, pruned = replay.plain, replay.pruned
         figures = (tokens(plain.tokens), tokens(pruned.tokens), usd(plain.usd), usd(pruned.usd))
-        rows.append((str(len(replay.rewrites)), *figures, _change(plain.input_cost, pruned.input_cost), name))
+        rows.append((str(len(replay.rewrites)), *figures, _change(plain.cost, pruned.cost), _intact([replay]), name))
     print_table(out, f"{len(sessions):,} sessions (simulated)", headings, rows)
 
 
 def _print_totals(out: Console, replays: Sequence[Replay]) -> None:
-    plains, pruneds = [replay.plain for replay in replays], [replay.pruned for replay in replays]
-    plain, pruned = total(plains), total(pruneds)
-    rows = [
-        ("Prompt tokens", f"{plain.tokens:,}", f"{pruned.tokens:,}", _change(plain.tokens, pruned.tokens)),
-        (
-            "Input cost, in uncached tokens",
-            f"{plain.input_cost:,.0f}",
-            f"{pruned.input_cost:,.0f}",
-            _change(plain.input_cost, pruned.input_cost),
-        ),
-    ]
-    before, after = _priced(plains), _priced(pruneds)
-    if before is not None and after is not None:
+    plain, pruned = total(replay.plain for replay in replays), total(replay.pruned for replay in replays)
+    counts = {
+        "Prompt tokens": (plain.tokens, pruned.tokens),
+        "Input cost, in uncached tokens": (plain.input_cost, pruned.input_cost),
+        "Whole bill, in uncached tokens": (plain.cost, pruned.cost),
+    }
+    rows = [(label, f"{old:,.0f}", f"{new:,.0f}", _change(old, new)) for label, (old, new) in counts.items()]
+    if priced := [replay for replay in replays if replay.saved_usd is not None]:
+        before, after = sum(one.plain.usd or 0 for one in priced), sum(one.pruned.usd or 0 for one in priced)
         label = "Cost, with output" if plain.usd is not None else "Cost on known models, with output"
         rows.append((label, usd(before), usd(after), _change(before, after)))
+        rows.append(("  of it, fetching missed facts", "", usd(sum(one.fetches.usd or 0 for one in priced)), ""))
+    if dependent := sum(replay.dependent_replies for replay in replays):
+        intact = sum(replay.intact_replies for replay in replays)
+        rows.append(("Replies that had all they used", f"{dependent:,}", f"{intact:,} ({_intact(replays)})", ""))
     title = f"{sum(len(replay.steps) for replay in replays):,} requests (simulated)"
     print_table(out, title, ("", ">Without pruning", ">With pruning", ">Change"), rows)
 
 
+def _print_compact_writes(out: Console, sessions: Sequence[Replayed]) -> None:
+    if all(session.with_compact_writes is session.replay for session in sessions):
+        return
+    replays = [session.with_compact_writes for session in sessions]
+    plain, with_writes = sum(one.plain.cost for one in replays), sum(one.pruned.cost for one in replays)
+    without_writes = sum(session.replay.pruned.cost for session in sessions)
+    if with_writes == without_writes:
+        out.print("The setting compact_writes would have changed nothing.")
+        return
+    dollars = (session.with_compact_writes.saved_usd for session in sessions)
+    saved = [amount for amount in dollars if amount is not None]
+    out.print(
+        f"With compact_writes = true, the whole bill would change by {_change(plain, with_writes)}"
+        + (f" ({usd(sum(saved))} saved)" if sum(saved) > 0 else "")
+        + f" in place of {_change(plain, without_writes)}. Intact replies: {_intact(replays)}."
+    )
+
+
+def _print_misses(out: Console, sessions: Sequence[Replayed]) -> None:
+    misses = [(session.name, miss) for session in sessions for miss in session.replay.misses]
+    title = "Missed facts" + (f" (the first {TOP} of {len(misses):,}; --json lists all)" if len(misses) > TOP else "")
+    rows = ((str(miss.request + 1), miss.fact, name) for name, miss in misses[:TOP])
+    print_table(out, title, (">Request", "~Fact", "~Session"), rows)
+
+
 def _print_rewrites(out: Console, sessions: Sequence[Replayed]) -> None:
-    rewrites = [rewrite for _, replay in sessions for rewrite in replay.rewrites]
+    rewrites = [rewrite for session in sessions for rewrite in session.replay.rewrites]
     if not rewrites:
         out.print("Pruning would have made no rewrite.")
     if len(sessions) == 1:
@@ -76,8 +109,9 @@ def _print_rewrites(out: Console, sessions: Sequence[Replayed]) -> None:
     print_table(out, title, (">Tokens freed", "How", "~Tool", "~Call"), rows)
 
 
-def _priced(bills: Sequence[Bill]) -> float | None:
-    return total(bill for bill in bills if bill.usd is not None).usd
+def _intact(replays: Sequence[Replay]) -> str:
+    dependent = sum(replay.dependent_replies for replay in replays)
+    return f"{sum(replay.intact_replies for replay in replays) / dependent:.1%}" if dependent else UNKNOWN
 
 
 def _change(before: float, after: float) -> str:

@@ -1,65 +1,48 @@
-"""What pruning would have done to a past session. The engine is real, the replies recorded, the cache modelled."""
+"""What pruning would have done to a past session, and what that would have cost.
 
-from collections.abc import Callable, Iterable, Iterator
+The engine is the real one, and the replies are the recorded ones. Without pruning, a request costs what was recorded.
+With pruning, its prompt is smaller by what the twin session hides, measured with the sizes that the whole log shows.
+Its cache hit follows the recorded one, so a cache that was lost stays lost; after a rewrite it is the longest entry
+that the provider's rules leave. A reply that misses a fact pays for one more request that fetches the fact's message,
+and later prompts carry that message.
+"""
+
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from msgspec import structs
 
-from trimtab.analysis.waste import call_label
-from trimtab.context.change import PRUNING, Change, Reason
-from trimtab.context.check import HostCapabilities
-from trimtab.context.log import Log, Request, Sent
-from trimtab.context.message import Message
-from trimtab.context.pairing import pairs
-from trimtab.context.prices import Model
+from trimtab.context.change import Change, Reason
+from trimtab.context.log import Applied, Log, Request, Sent
+from trimtab.context.message import Message, Role
 from trimtab.context.usage import Usage
-from trimtab.formats.wire import MESSAGES
+from trimtab.models.pricing import PriceList
 from trimtab.pruning.accounting.cache import PromptCache
-from trimtab.pruning.accounting.savings import RequestSaving
-from trimtab.sessions.session import HostFacts, Session
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.reports.replay_bill import Bill, bill_of, resized, total
+from trimtab.reports.replay_facts import FactIndex, MissedFact
+from trimtab.reports.replay_twin import ReplayedRewrite, Twin
+from trimtab.sessions.session import Session
+from trimtab.settings.schema import Settings
+
+FETCH_OUTPUT_TOKENS = 80  # This is the size of a reply that only calls the restore tool.
+# It is assumed that a model thinks again a share of the recent reasoning that it loses, and none of the older.
+RECENT_REPLIES, RETHOUGHT_SHARE = 10, 0.25
 
 
 @dataclass(frozen=True)
-class Bill:
-    tokens: int  # of the prompt
-    input_cost: float  # the prompt's price, in uncached input tokens
-    usd: float | None  # with the output
-
-
-@dataclass(frozen=True)
-class Step:
-    """One request."""
-
+class RequestBills:
     plain: Bill
-    pruned: Bill
-
-
-@dataclass(frozen=True)
-class Cut:
-    origin: str
-    kind: Reason  # a trim or a receipt
-    tool: str
-    label: str  # the start of the call's arguments
-    freed_tokens: int
-
-
-@dataclass(frozen=True)
-class Rewrite:
-    request: int  # index into `Log.requests` of the first request that carried it
-    reason: str  # a code of `pruning.reasons.SCHEDULE`
-    cuts: tuple[Cut, ...]
-
-    @property
-    def freed_tokens(self) -> int:
-        return sum(cut.freed_tokens for cut in self.cuts)
+    pruned: Bill  # Its prices include any fetch that the reply needed. Its tokens are those of the pruned prompt alone.
 
 
 @dataclass(frozen=True)
 class Replay:
-    steps: tuple[Step, ...]  # one for each of `Log.requests`
-    rewrites: tuple[Rewrite, ...]
-    is_estimated: bool  # the log holds little or no usage, so even the figures without pruning are estimates
+    steps: tuple[RequestBills, ...]  # There is one for each of `Log.requests`.
+    rewrites: tuple[ReplayedRewrite, ...]
+    is_estimated: bool  # The log holds little or no usage, so even the figures without pruning are estimates.
+    dependent_replies: int  # So many replies used a fact that only tool output held, or missed one.
+    misses: tuple[MissedFact, ...]
+    fetches: Bill  # This is the part of `pruned` that paid for the requests that fetched what was missed.
 
     @property
     def plain(self) -> Bill:
@@ -69,114 +52,166 @@ class Replay:
     def pruned(self) -> Bill:
         return total(step.pruned for step in self.steps)
 
+    @property
+    def intact_replies(self) -> int:
+        """How many of the dependent replies still had all that they used."""
+        return self.dependent_replies - len({miss.request for miss in self.misses})
 
-def total(bills: Iterable[Bill]) -> Bill:
-    """One request without a price leaves the whole without one."""
-    paid = [bill for bill in bills if bill.tokens]
-    prices = [bill.usd for bill in paid if bill.usd is not None]
-    usd = sum(prices) if paid and len(prices) == len(paid) else None
-    return Bill(sum(bill.tokens for bill in paid), sum(bill.input_cost for bill in paid), usd)
+    @property
+    def intact_share(self) -> float | None:
+        return self.intact_replies / self.dependent_replies if self.dependent_replies else None
+
+    @property
+    def saved_tokens(self) -> int:
+        return self.plain.tokens - self.pruned.tokens
+
+    @property
+    def saved_usd(self) -> float | None:
+        plain, pruned = self.plain.usd, self.pruned.usd
+        return None if plain is None or pruned is None else plain - pruned
 
 
-def replay(session: Session, on_request: Callable[[], object] = lambda: None) -> Replay:
+def replay(
+    session: Session, on_request: Callable[[], object] = lambda: None, settings: Settings | None = None
+) -> Replay:
     """It changes nothing and asks no remote judge. It may run in a thread while the session's log grows."""
-    log = session.log
-    entries, requests = list(log.entries), iter(log.requests)
-    twin, cache, usual = _Twin(session), PromptCache(), session.model
-    # Among measured requests, one without usage was cut short, and nobody knows its price.
-    is_estimated = 2 * sum(sent.request.usage is None for sent in log.requests) > len(log.requests)
-    plain: list[tuple[Sent, Usage, Model]] = []
-    for entry in entries:
-        if isinstance(entry, Request):
-            sent = next(requests)  # with the usage that came later
-            model = session.model_named(sent.request.model) if sent.request.model else usual
-            unmeasured = _estimated_usage(sent, cache, model) if is_estimated else Usage()
-            plain.append((sent, sent.request.usage or unmeasured, model))
-            twin.send(sent, model)
-            on_request()
-        elif isinstance(entry, Change):
-            twin.follow(entry, log)
-        elif isinstance(entry, Message):
-            twin.session.extend([entry])
-        cache.follow(entry)
-    twin.session.store.close()
-    steps = (_step(*one, saved) for one, saved in zip(plain, twin.session.savings().requests, strict=True))
-    return Replay(tuple(steps), tuple(twin.rewrites), is_estimated)
+    return replays(session, [settings or session.settings], on_request)[0]
 
 
-def _step(sent: Sent, usage: Usage, model: Model, saved: RequestSaving) -> Step:
-    cost = usage.uncached + usage.cache_read * model.cache.hit + usage.cache_write * model.cache.write
-    # Savings are estimates, so they shrink with a prompt that was smaller than estimated.
-    scale = min(usage.prompt / max(sent.surface_tokens, 1), 1)
-    tokens, net = int(saved.tokens * scale), min(saved.net_tokens * scale, cost)
-    usd = model.cost_usd(usage)
-    pruned_usd = None if usd is None else usd - (model.usd(net) or 0)
-    return Step(Bill(usage.prompt, cost, usd), Bill(usage.prompt - tokens, cost - net, pruned_usd))
+def replays(session: Session, variants: Sequence[Settings], on_request: Callable[[], object]) -> list[Replay]:
+    """One replay with each of several settings."""
+    recorded = Log(list(session.log.entries))
+    facts = FactIndex(recorded)
+    return [_Run(session, recorded, facts, settings).play(on_request) for settings in variants]
 
 
-def _estimated_usage(sent: Sent, cache: PromptCache, model: Model) -> Usage:
-    hit = next(cache.hits(sent.request.time, model))
-    prompt = sent.surface_tokens + sent.request.tools_tokens
-    written = sum(message.tokens for message in cache.surface.messages[hit:]) if hit else prompt
-    return Usage(cache_read=prompt - written, cache_write=written)
+class _Run:
+    def __init__(self, session: Session, recorded: Log, facts: FactIndex, settings: Settings) -> None:
+        self._recorded, self._sizes, self._facts = recorded, recorded.sizes, facts
+        self._twin, self._prices = Twin(session, recorded, settings), PriceList(settings)
+        self._plain_cache, self._twin_cache, self._followed = PromptCache(recorded), PromptCache(recorded), 0
+        # Among measured requests, one without usage was cut short, and nobody knows its price.
+        self._is_estimated = 2 * sum(sent.request.usage is None for sent in recorded.requests) > len(recorded.requests)
+        self._writes = Usage(cache_write=1) if self._is_estimated else recorded.usage
+        self._hidden_tokens, self._has_changed = 0, False
+        self._last_plain = self._last_pruned = Usage()
+        self._last_request = Request()
+        self._steps: list[RequestBills] = []
+        self._dependent_replies = 0
+        self._misses: list[MissedFact] = []
+        self._fetched: list[Message] = []  # The model has fetched these back, and its context carries them.
+        self._fetches: list[Bill] = []
 
+    def play(self, on_request: Callable[[], object]) -> Replay:
+        self._facts.forget_stand_ins()
+        awaits_reply = False
+        for entry in self._recorded.entries:
+            if isinstance(entry, Request):
+                self._send(self._recorded.requests[len(self._steps)])  # That one has the usage that came later.
+                awaits_reply = True
+                on_request()
+            elif isinstance(entry, Change):
+                self._twin.follow(entry)
+                self._has_changed = True
+            elif isinstance(entry, Message):
+                if awaits_reply and entry.role is Role.ASSISTANT:
+                    self._check(entry)
+                    awaits_reply = False
+                self._twin.add(entry)
+            self._plain_cache.follow(entry)
+        self._twin.session.store.close()
+        return Replay(
+            steps=tuple(self._steps),
+            rewrites=tuple(self._twin.rewrites),
+            is_estimated=self._is_estimated,
+            dependent_replies=self._dependent_replies,
+            misses=tuple(self._misses),
+            fetches=total(self._fetches),
+        )
 
-class _Twin:
-    """The same session, with pruning."""
+    def _send(self, sent: Sent) -> None:
+        index, twin, whole = len(self._steps), self._twin, self._plain_cache.surface
+        changes = twin.step(sent.request)
+        for entry in twin.log.entries[self._followed :]:
+            self._twin_cache.follow(entry)
+        self._followed = len(twin.log.entries)
+        if twin.rewrites and (changes or self._has_changed or self._sizes.has_forgotten_at(index)):
+            self._hidden_tokens = self._sizes.total(whole, index) - self._sizes.total(twin.log.surface, index)
+            self._fetched = [message for message in self._fetched if whole.current(message.origin)]
+        self._has_changed = False
 
-    def __init__(self, original: Session) -> None:
-        settings = structs.replace(original.settings, enabled=True, dry_run=False, judge="local", heartbeat_file="")
-        binds_reasoning = MESSAGES.binds_reasoning(original.model.name or "")
-        capabilities = HostCapabilities(restore_tool="context_restore", binds_reasoning=binds_reasoning)
-        self.session = Session(SessionKey("replay", original.id), capabilities, settings, Store(None))
-        self.session.facts = HostFacts(window_tokens=original.facts.window_tokens, cache=original.facts.cache)
-        self.rewrites: list[Rewrite] = []
-        self._now = 0.0
-        self._stands_for: dict[str, tuple[str, ...]] = {}  # ids in the original log, by the id of pruning's message
+        plain = sent.request.usage or (self._estimated_usage(sent) if self._is_estimated else Usage())
+        pruned = self._pruned_usage(plain, sent, is_rewritten=bool(changes))
+        twin.send(structs.replace(sent.request, usage=sent.request.usage and pruned))
+        self._last_request = structs.replace(sent.request, model=sent.request.model or twin.session.facts.model)
+        paid = pruned
+        if plain.prompt:
+            self._last_plain, self._last_pruned = plain, pruned
+            paid = structs.replace(pruned, output=pruned.output + self._rethought_tokens(changes))
+            if carried := self._sizes.total(self._fetched, index):
+                hit = carried if pruned.cache_read > pruned.prompt / 2 else 0
+                paid = resized(paid, pruned.prompt + carried, pruned.cache_read + hit, self._writes)
+        bill = self._bill(paid)
+        self._steps.append(RequestBills(self._bill(plain), Bill(pruned.prompt, bill.input_cost, bill.usd, bill.cost)))
 
-    def send(self, sent: Sent, model: Model) -> None:
-        session, request = self.session, sent.request
-        session.facts.model, self._now = model.name or "unknown", request.time or self._now
-        if changes := session.due_pruning(self._now):
-            reason = session.last_plan.reason if session.last_plan else ""
-            self.rewrites.append(Rewrite(len(session.log.requests), reason, tuple(self._prune(changes))))
-        usage = request.usage
-        if usage and usage.prompt:
-            usage = Usage(uncached=max(usage.prompt - sent.surface_tokens + session.log.surface.tokens, 1))
-        session.extend([structs.replace(request, usage=usage)])
+    def _bill(self, usage: Usage) -> Bill:
+        return bill_of(structs.replace(self._last_request, usage=usage), self._prices, self._twin.session.model.cache)
 
-    def follow(self, change: Change, original: Log) -> None:
-        """Make the host's change. Where it cuts through a receipt, the rest of that comes back whole."""
-        span, behind = set(change.span), self._behind
-        touched = [message for message in self.session.log.surface if not span.isdisjoint(behind(message))]
-        ids = list(dict.fromkeys(old for message in touched for old in behind(message)))
-        before = [original.messages[old] for old in ids[: ids.index(change.span[0])]] if span else []
-        after = [original.messages[old] for old in ids[len(before) :] if old not in span]
-        # Pruning that the log holds already is part of the session as it ran.
-        reason = Reason.COMPACTION if change.reason in PRUNING else change.reason
-        messages = (*before, *change.messages, *after)
-        self.session.extend([structs.replace(change, reason=reason, span=_ids(touched), messages=messages)])
+    def _estimated_usage(self, sent: Sent) -> Usage:
+        cache = self._plain_cache
+        hit = next(cache.hits(sent.request.time, self._twin.session.model))
+        prompt = sent.surface_tokens + sent.request.tools_tokens
+        written = sum(message.tokens for message in cache.surface.messages[hit:]) if hit else prompt
+        return Usage(cache_read=prompt - written, cache_write=written)
 
-    def _behind(self, message: Message) -> tuple[str, ...]:
-        return self._stands_for.get(message.id, (message.id,))
+    def _pruned_usage(self, plain: Usage, sent: Sent, *, is_rewritten: bool) -> Usage:
+        if not plain.prompt or not (self._hidden_tokens or is_rewritten):
+            return plain
+        index, cache = len(self._steps), self._twin_cache
+        # Sizes are estimates, so the hidden part shrinks with a prompt that was smaller than estimated.
+        hidden = int(self._hidden_tokens * min(plain.prompt / max(sent.surface_tokens, 1), 1))
+        prompt = max(plain.prompt - hidden, min(self._sizes.fixed_tokens(index), plain.prompt), 1)
+        hit = self._recorded_hit(plain, index)
+        if cache.unchanged < cache.sent:
+            length = next(cache.hits(sent.request.time, self._twin.session.model))
+            kept = prompt - self._sizes.total(cache.surface.messages[length:], index)
+            hit = min(hit, max(kept, self._sizes.fixed_tokens(index)))
+        return resized(plain, prompt, hit, self._writes)
 
-    def _prune(self, changes: Iterable[Change]) -> Iterator[Cut]:
-        log = self.session.log
-        calls = {log.surface.messages[result].id: call for _, result, call in pairs(log.surface.messages)}
-        for change in changes:
-            self.session.extend([change])
-            hidden = log.changes[-1].hidden
-            self._join(hidden, change.messages)
-            cut = [calls[message.id] for message in hidden if message.id in calls and message not in change.messages]
-            freed = sum(message.tokens for message in hidden) - sum(message.tokens for message in change.messages)
-            tools = ", ".join(dict.fromkeys(call.name for call in cut))
-            yield Cut(change.messages[-1].origin, change.reason, tools, call_label(cut[0]) if cut else "", freed)
+    def _recorded_hit(self, plain: Usage, index: int) -> int:
+        """The recorded hit, less what pruning had hidden of it. That is taken to be spread evenly over the history."""
+        read = min(plain.cache_read, plain.prompt)
+        fixed = min(self._sizes.fixed_tokens(index), read)
+        history, hidden = self._last_plain.prompt - fixed, self._last_plain.prompt - self._last_pruned.prompt
+        return read - round(hidden * min((read - fixed) / history, 1)) if history > 0 else read
 
-    def _join(self, hidden: Iterable[Message], shown: Iterable[Message]) -> None:
-        """All that one change shows stands for all that it hid, and so does whatever shares a part of that."""
-        ids = tuple(dict.fromkeys(old for message in hidden for old in self._behind(message)))
-        self._stands_for.update(dict.fromkeys(_ids(shown), ids))
+    def _rethought_tokens(self, changes: Sequence[Applied]) -> int:
+        if not changes:
+            return 0
+        replies = [message for message in self._plain_cache.surface if message.role is Role.ASSISTANT]
+        recent, index = {reply.origin for reply in replies[-RECENT_REPLIES:]}, len(self._steps)
 
+        def reasoning(messages: Sequence[Message]) -> int:
+            return sum(self._sizes.reasoning_tokens(message, index) for message in messages if message.origin in recent)
 
-def _ids(messages: Iterable[Message]) -> tuple[str, ...]:
-    return tuple(message.id for message in messages)
+        lost = sum(reasoning(applied.hidden) - reasoning(applied.change.messages) for applied in changes)
+        return round(RETHOUGHT_SHARE * lost)
+
+    def _check(self, reply: Message) -> None:
+        index = len(self._steps) - 1
+        check = self._facts.check(reply, index, self._plain_cache.surface, self._twin.log.surface)
+        self._dependent_replies += check.is_dependent
+        self._misses += check.misses
+        known = len(self._fetched)
+        for miss in check.misses:
+            if not any(self._facts.holds(message, miss.fact) for message in self._fetched):
+                self._fetched.append(miss.source)
+        step = self._steps[index]
+        if len(self._fetched) > known and step.pruned.tokens:
+            cached = step.pruned.tokens + self._sizes.total(self._fetched[:known], index)
+            prompt = cached + self._sizes.total(self._fetched[known:], index)
+            hit = cached if self._is_estimated or self._writes.cache_read else 0
+            fetch = self._bill(resized(Usage(output=FETCH_OUTPUT_TOKENS), prompt, hit, self._writes))
+            self._fetches.append(fetch)
+            both = total([step.pruned, fetch])
+            self._steps[index] = RequestBills(step.plain, Bill(step.pruned.tokens, both.input_cost, both.usd, both.cost))

@@ -20,22 +20,28 @@ Examples:
 def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     """Simulate what pruning would have saved in past sessions.
 
-    The real engine runs over the recorded replies. Nothing is changed, and nothing leaves the machine.
+    The real engine runs over the recorded replies. It reports the bill, and which facts the replies
+    would have missed. Nothing is changed, and nothing leaves the machine.
     """
+    from msgspec import structs
+
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.cli.replay_tables import Replayed, print_replays
-    from trimtab.hosts.files.report import replay_json
-    from trimtab.reports.replay import replay
+    from trimtab.reports.replay import replays
+    from trimtab.reports.replay_json import replay_json
     from trimtab.store.sessions import Store
 
     reading, sessions, lines = Reading(paths), [], []
+    variants = [settings] if settings.compact_writes else [settings, structs.replace(settings, compact_writes=True)]
     with terminal.progress("Reading") as bar:
         for session in reading.sessions(settings, Store(None), bar):
-            with bar.beside("Replaying", len(session.log.requests)) as requests:
-                outcome = replay(session, requests.advance)
-            sessions.append(Replayed(session.file.path.name + " (subagent)" * bool(session.facts.parent_id), outcome))
-            lines.append(replay_json(session, outcome))
+            with bar.beside("Replaying", len(variants) * len(session.log.requests)) as requests:
+                outcomes = replays(session, variants, requests.advance)
+            name = session.file.path.name + (" (subagent)" if session.facts.parent_id else "")
+            sessions.append(Replayed(name, outcomes[0], outcomes[-1]))
+            identity = {"path": str(session.file.path), "id": session.id, "format": session.facts.agent}
+            lines.append(identity | replay_json(outcomes[0], outcomes[-1]))
     if as_json:
         for line in lines:
             click.echo(json.dumps(line))

@@ -1,0 +1,59 @@
+"""The price of a recorded request, and of the same request with pruning."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from msgspec import structs
+
+from trimtab.context.log import Request
+from trimtab.context.money import Rates
+from trimtab.context.prices import CachePrices
+from trimtab.context.usage import Usage
+from trimtab.models.pricing import PriceList
+
+USUAL_OUTPUT_PRICE = 5  # This multiple of the input price stands in for a model without a known price.
+
+
+@dataclass(frozen=True)
+class Bill:
+    tokens: int  # These are the prompt's tokens.
+    input_cost: float  # This is the prompt's price, in uncached input tokens.
+    usd: float | None  # This is the whole price, with the output.
+    cost: float = 0  # This is the whole price in uncached input tokens, which every model has.
+
+
+def total(bills: Iterable[Bill]) -> Bill:
+    """One request without a price leaves the whole without one."""
+    paid = [bill for bill in bills if bill.tokens]
+    prices = [bill.usd for bill in paid if bill.usd is not None]
+    return Bill(
+        tokens=sum(bill.tokens for bill in paid),
+        input_cost=sum(bill.input_cost for bill in paid),
+        usd=sum(prices) if paid and len(prices) == len(paid) else None,
+        cost=sum(bill.cost for bill in paid),
+    )
+
+
+def bill_of(request: Request, prices: PriceList, cache: CachePrices) -> Bill:
+    """`cache` gives the relative prices of a model that has no listed ones."""
+    usage, rates = request.usage or Usage(), prices.rates(request)
+    if rates is None or not rates.uncached:
+        rates = Rates(1, cache.hit, cache.write, cache.write, USUAL_OUTPUT_PRICE)
+    usd = prices.cost([request]).complete_usd
+    return Bill(usage.prompt, rates.input_usd(usage) / rates.uncached, usd, rates.usd(usage) / rates.uncached)
+
+
+def resized(usage: Usage, prompt_tokens: int, hit_tokens: int, writes: Usage) -> Usage:
+    """The usage of another prompt for the same reply. What misses the cache is paid for as `writes` was."""
+    passes = usage.paid_input / usage.prompt if usage.prompt else 1  # A provider may read the prompt several times.
+    hit_tokens = max(min(hit_tokens, prompt_tokens), 0)
+    missed = prompt_tokens - hit_tokens
+    written = max(missed - usage.uncached, 0) if writes.cache_write else 0
+    return structs.replace(
+        usage,
+        uncached=missed - written,
+        cache_read=hit_tokens + round(prompt_tokens * max(passes - 1, 0)),
+        cache_write=written,
+        cache_write_1h=written * writes.cache_write_1h // max(writes.cache_write, 1),
+        context_tokens=None if usage.context_tokens is None else prompt_tokens,
+    )

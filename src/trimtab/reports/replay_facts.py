@@ -1,0 +1,122 @@
+"""Whether a recorded reply would still have had in view what it used.
+
+A fact is something that a model can hardly guess: a name from code, a file's name, or a long line that it quotes in a
+call. A reply depends on a fact if only tool output held it before. A fact is missed if the context held it, and the
+pruned context does not. This stands in for the task's success, and cannot see what a model understood without quoting.
+
+The rules are kept apart from the judge's on purpose, so that the judge is not scored by its own features.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from trimtab.context.log import Log
+from trimtab.context.message import Message, Role
+from trimtab.context.surface import Surface
+
+MIN_NAME_CHARS, MIN_LINE_CHARS = 8, 30
+
+_WORD = re.compile(rf"[A-Za-z_]\w{{{MIN_NAME_CHARS - 1},}}+", re.ASCII)
+_LOOKS_LIKE_CODE = re.compile(r"[\d_]|[a-z][A-Z]")
+_FILE_NAME = re.compile(r"(?<![\w-])[\w-]{3,}+\.[a-z]{1,5}\b")
+_LINE_PREFIX = re.compile(r"(?:[^\s:]{1,200}[:-](?=\d))?(?:\s*\d+[\t→:|-])*[+-]*")  # A path, a line number, a diff's sign.
+
+
+class MissedFact(NamedTuple):
+    request: int  # This is the index of the request that the reply answered.
+    fact: str
+    source: Message  # This is the latest message that held it, which the model would have to fetch.
+
+
+class FactCheck(NamedTuple):
+    is_dependent: bool  # The reply used a fact that only tool output held, or it missed one.
+    misses: list[MissedFact]
+
+
+class FactIndex:
+    """The facts that a log's replies use, and the messages that hold each. Replays of one log can share it."""
+
+    def __init__(self, log: Log) -> None:
+        replies = (message for message in log.messages.values() if message.role is Role.ASSISTANT)
+        self._used = {reply.id: _used_facts(reply) for reply in replies}
+        self._wanted: set[str] = set().union(*self._used.values())
+        self._holders: dict[str, list[Message]] = {}
+        self._stand_ins: dict[str, set[str]] = {}  # These are the facts in the messages that pruning made, by id.
+        for message in log.messages.values():
+            for fact in self._facts_in(message):
+                self._holders.setdefault(fact, []).append(message)
+
+    def check(self, reply: Message, request: int, whole: Surface, pruned: Surface) -> FactCheck:
+        """`whole` and `pruned` are the context before the reply, without pruning and with it."""
+        is_dependent, gone = False, []
+        for fact in sorted(self._used[reply.id]):
+            holders = [message for message in self._holders.get(fact, ()) if _shows(whole, message)]
+            is_dependent |= bool(holders) and all(message.role is Role.TOOL for message in holders)
+            if holders and not any(_shows(pruned, message) for message in holders):
+                gone.append(MissedFact(request, fact, holders[-1]))
+        if gone:
+            kept = [self._stand_in_facts(message) for message in pruned if not _shows(whole, message)]
+            gone = [miss for miss in gone if not any(miss.fact in facts for facts in kept)]
+        return FactCheck(is_dependent or bool(gone), gone)
+
+    def holds(self, message: Message, fact: str) -> bool:
+        return any(holder is message for holder in self._holders.get(fact, ()))
+
+    def forget_stand_ins(self) -> None:
+        """Another replay may give the same id to another text."""
+        self._stand_ins.clear()
+
+    def _stand_in_facts(self, message: Message) -> set[str]:
+        if message.id not in self._stand_ins:
+            self._stand_ins[message.id] = self._facts_in(message)
+        return self._stand_ins[message.id]
+
+    def _facts_in(self, message: Message) -> set[str]:
+        text = "\n".join(map(_plain, (message.text, *(call.arguments for call in message.calls))))
+        return self._wanted.intersection([*_WORD.findall(text), *_FILE_NAME.findall(text), *_lines(text)])
+
+
+def _shows(surface: Surface, message: Message) -> bool:
+    current = surface.current(message.origin)
+    return current is not None and current.id == message.id
+
+
+def _used_facts(reply: Message) -> set[str]:
+    arguments = "\n".join(_plain(call.arguments) for call in reply.calls)
+    text = f"{reply.text}\n{arguments}"
+    names = filter(_LOOKS_LIKE_CODE.search, _WORD.findall(text))
+    return {*names, *_FILE_NAME.findall(text), *_lines(arguments)}
+
+
+def _lines(text: str) -> Iterator[str]:
+    for line in text.split("\n"):
+        if len(line) >= MIN_LINE_CHARS and len(bare := _LINE_PREFIX.sub("", line, count=1).strip()) >= MIN_LINE_CHARS:
+            yield bare
+
+
+def _plain(text: str) -> str:
+    """The text without JSON's escapes, which would hide its lines."""
+    if text.startswith("{"):
+        try:
+            text = "\n".join(_strings(json.loads(text)))
+        except (ValueError, RecursionError):
+            pass
+    # Scripts print JSON among other output, and hold patches in string literals.
+    if "\\n" in text:
+        text = "\n".join(_unescaped(line) if line.count("\\n") > 1 else line for line in text.split("\n"))
+    return text
+
+
+def _unescaped(line: str) -> str:
+    pieces = line.split("\\\\")
+    return "\\".join(piece.replace("\\n", "\n").replace("\\t", "\t").replace('\\"', '"') for piece in pieces)
+
+
+def _strings(value: object) -> list[str]:
+    if isinstance(value, dict):
+        value = list(value.values())
+    if isinstance(value, list):
+        return [text for item in value for text in _strings(item)]
+    return [value] if isinstance(value, str) else []
