@@ -12,7 +12,7 @@ from dataclasses import dataclass
 
 from msgspec import structs
 
-from trimtab.context.change import Change, Reason
+from trimtab.context.change import Change
 from trimtab.context.log import Applied, Log, Request, Sent
 from trimtab.context.message import Message, Role
 from trimtab.context.usage import Usage
@@ -214,4 +214,6 @@ class _Run:
             fetch = self._bill(resized(Usage(output=FETCH_OUTPUT_TOKENS), prompt, hit, self._writes))
             self._fetches.append(fetch)
             both = total([step.pruned, fetch])
-            self._steps[index] = RequestBills(step.plain, Bill(step.pruned.tokens, both.input_cost, both.usd, both.cost))
+            self._steps[index] = RequestBills(
+                step.plain, Bill(step.pruned.tokens, both.input_cost, both.usd, both.cost)
+            )

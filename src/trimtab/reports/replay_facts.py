@@ -10,6 +10,7 @@ The rules are kept apart from the judge's on purpose, so that the judge is not s
 import json
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import NamedTuple
 
 from trimtab.context.log import Log
@@ -21,7 +22,9 @@ MIN_NAME_CHARS, MIN_LINE_CHARS = 8, 30
 _WORD = re.compile(rf"[A-Za-z_]\w{{{MIN_NAME_CHARS - 1},}}+", re.ASCII)
 _LOOKS_LIKE_CODE = re.compile(r"[\d_]|[a-z][A-Z]")
 _FILE_NAME = re.compile(r"(?<![\w-])[\w-]{3,}+\.[a-z]{1,5}\b")
-_LINE_PREFIX = re.compile(r"(?:[^\s:]{1,200}[:-](?=\d))?(?:\s*\d+[\t→:|-])*[+-]*")  # A path, a line number, a diff's sign.
+_LINE_PREFIX = re.compile(
+    r"(?:[^\s:]{1,200}[:-](?=\d))?(?:\s*\d+[\t→:|-])*[+-]*"
+)  # A path, a line number, a diff's sign.
 
 
 class MissedFact(NamedTuple):
@@ -99,10 +102,8 @@ def _lines(text: str) -> Iterator[str]:
 def _plain(text: str) -> str:
     """The text without JSON's escapes, which would hide its lines."""
     if text.startswith("{"):
-        try:
+        with suppress(ValueError, RecursionError):
             text = "\n".join(_strings(json.loads(text)))
-        except (ValueError, RecursionError):
-            pass
     # Scripts print JSON among other output, and hold patches in string literals.
     if "\\n" in text:
         text = "\n".join(_unescaped(line) if line.count("\\n") > 1 else line for line in text.split("\n"))

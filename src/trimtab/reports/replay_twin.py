@@ -43,7 +43,9 @@ class Twin:
     """Give it the original's entries in order. For a request, call `step` and then `send`."""
 
     def __init__(self, original: Session, recorded: Log, settings: Settings) -> None:
-        settings = structs.replace(settings, enabled=True, dry_run=False, judge="local", heartbeat_file="", holdout=0)
+        settings = structs.replace(
+            settings, enabled=True, dry_run=False, judge="local", heartbeat_file="", holdout="0%"
+        )
         capabilities = HostCapabilities(restore_tool="context_restore")
         self.session = StoredSession(SessionKey("replay", original.id), capabilities, settings, Store(None))
         self.session.facts = replace(original.facts, usage=None, prompt_tokens=None)

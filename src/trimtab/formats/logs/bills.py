@@ -14,7 +14,7 @@ from trimtab.formats.logs import claude_code_rows, codex_usage
 from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies, Threads
 from trimtab.formats.logs.codex_usage import Meter
 from trimtab.formats.logs.transcript import Transcript, seconds
-from trimtab.formats.wire.content import Object, string
+from trimtab.formats.wire.content import Object
 
 
 class Bill(Struct, omit_defaults=True):

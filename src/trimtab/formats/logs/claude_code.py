@@ -141,7 +141,9 @@ class _Thread:
             self._follow(context, time)
             self._finish_compaction(None, time)
             return transcript.add(spoken("assistant", blocks), time)
-        reply, is_new = self._replies.take(string(body, "id"), string(row, "requestId"), dig(body, "usage"), dig(body, "stop_reason"))
+        reply, is_new = self._replies.take(
+            string(body, "id"), string(row, "requestId"), dig(body, "usage"), dig(body, "stop_reason")
+        )
         if not is_new:
             node, position = self._logged_replies[reply.number]
             transcript.check_reply_size(len(blocks))

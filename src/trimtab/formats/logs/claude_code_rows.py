@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from trimtab.context.usage import Usage
 from trimtab.formats.wire import MESSAGES
-from trimtab.formats.wire.content import Json, Object, dig, string
+from trimtab.formats.wire.content import Json, Object, string
 
 FORMAT = "claude-code"
 MAIN_THREAD = ""
