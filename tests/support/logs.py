@@ -21,6 +21,9 @@ class Step:
     text: str = "On it."
     outputs: tuple[str, ...] = ()
     usage: Usage = Usage(uncached=10, cache_read=900, output=20)  # noqa: RUF009 (it is frozen)
+    # Only Claude Code's writer takes these two. Without a time, the steps are ten seconds apart.
+    time_s: float | None = None
+    model: str = MODEL
 
 
 CONVERSATION = (
@@ -30,8 +33,8 @@ CONVERSATION = (
 )
 
 
-def stamp(n):
-    return datetime.fromtimestamp(START_S + 10 * n, UTC).isoformat().replace("+00:00", "Z")
+def stamp(n, time_s=None):
+    return datetime.fromtimestamp(time_s or START_S + 10 * n, UTC).isoformat().replace("+00:00", "Z")
 
 
 def calls(n, step):
@@ -50,32 +53,48 @@ def claude_row(kind, uuid, parent, content=None, **fields):
 
 
 def claude_usage(usage):
-    return {
-        "input_tokens": usage.uncached,
-        "cache_read_input_tokens": usage.cache_read,
-        "cache_creation_input_tokens": usage.cache_write,
-        "output_tokens": usage.output,
-    }
+    lifetimes = {"cache_creation": {"ephemeral_1h_input_tokens": usage.cache_write_1h}} if usage.cache_write_1h else {}
+    return (
+        lifetimes
+        | ({"speed": usage.speed} if usage.speed else {})
+        | {
+            "input_tokens": usage.uncached,
+            "cache_read_input_tokens": usage.cache_read,
+            "cache_creation_input_tokens": usage.cache_write,
+            "output_tokens": usage.output,
+        }
+    )
 
 
 def claude_code(steps, id="s1"):
     yield {"type": "file-history-snapshot", "messageId": "m", "snapshot": {}}
     parent = None
     for n, step in enumerate(steps):
-        common = {"sessionId": id, "timestamp": stamp(n)}
+        common = {"sessionId": id, "timestamp": stamp(n, step.time_s)}
         if step.prompt is not None:
             yield claude_row("user", f"u{n}", parent, step.prompt, **common)
             parent = f"u{n}"
         uses = [{"type": "tool_use", "id": call, "name": "read", "input": given} for call, given, _ in calls(n, step)]
         for k, block in enumerate([text_part(step.text), *uses]):
             usage = claude_usage(step.usage) | ({} if k == len(uses) else {"output_tokens": 0})
-            message = {"id": f"msg_{n}", "model": MODEL, "usage": usage}
+            message = {"id": f"msg_{n}", "model": step.model, "usage": usage}
             yield claude_row("assistant", f"a{n}.{k}", parent, [block], message=message, **common)
             parent = f"a{n}.{k}"
         for k, (call, _, output) in enumerate(calls(n, step), 1):
             block = {"type": "tool_result", "tool_use_id": call, "content": output}
             yield claude_row("user", f"r{n}.{k}", f"a{n}.{k}", [block], toolUseResult={"stdout": output}, **common)
             parent = f"r{n}.{k}"
+
+
+def working_day(start_s, pause_s=0, steps=12, model=MODEL):
+    """Each step reads a file of about 6,000 tokens. After a pause in the middle, nothing is in the cache."""
+    for n in range(steps):
+        prompt, is_cold = 20_000 + 6_100 * n, n == 0 or (pause_s and n == steps // 2)
+        read = 0 if is_cold else prompt - 6_100
+        usage = Usage(cache_read=read, cache_write=prompt - read, output=60)
+        time_s = start_s + 20 * n + (pause_s if n >= steps // 2 else 0)
+        output = "\n".join(f"line {line} of the file number {n}, with its text" for line in range(580))
+        yield Step("Review the shop." if n == 0 else None, "I will read on.", (output,), usage, time_s, model)
 
 
 def codex_row(kind, n=0, /, **payload):

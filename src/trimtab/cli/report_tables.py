@@ -14,7 +14,7 @@ from trimtab.hosts.files.report_source import ReportSource
 from trimtab.reports.advice import advise
 from trimtab.reports.details import Breakdown, Line
 from trimtab.reports.totals import BY_TIME, Group, cost_json, rounded
-from trimtab.reports.wording import KINDS, advice_text
+from trimtab.reports.wording import COST_BY, KINDS, advice_text
 
 FEW_LINES, MANY_LINES = 5, 30
 TITLED_SESSIONS = 50  # A title has to be read from the session's log.
@@ -53,7 +53,7 @@ def print_totals(out: Console, source: ReportSource, groups: Sequence[Group], wh
     notes = cost_notes(whole.cost, whole.guessed_models, whole.unpriced_models)
     if whole.subagents:
         notes.append(f"Sessions include their subagents, of which there are {len(whole.subagents):,}.")
-    title = f"Cost by {by}, at list prices" + (" and in local time" if by in BY_TIME else "")
+    title = f"{COST_BY[by]}, at list prices" + (" and in local time" if by in BY_TIME else "")
     print_table(out, title, headings, [*rows, row(whole, "Total", "")], notes)
 
 
@@ -100,7 +100,7 @@ def _print_advice(out: Console, breakdown: Breakdown, total_usd: float) -> None:
 
 def _source(line: Line, breakdown: Breakdown) -> str:
     label = f"{KINDS[line.kind]} {line.name}".strip()
-    calls = breakdown.calls_of(line.name) if line.kind in (Origin.TOOL_DEFINITION, Origin.MCP_SERVER) else None
+    calls = breakdown.calls_of(line)
     return label if calls is None else f"{label} ({counted(calls, 'call')})"
 
 

@@ -44,7 +44,7 @@ def _candidates(breakdown: Breakdown) -> Iterator[Advice]:
         if miss.name in _ADVICE_ON_MISSES:
             yield Advice(_ADVICE_ON_MISSES[miss.name], miss.usd, count=miss.count)
     for code, origin in (("unused_servers", Origin.MCP_SERVER), ("unused_tools", Origin.TOOL_DEFINITION)):
-        unused = [line for line in breakdown.lines(origin) if breakdown.calls_of(line.name) == 0]
+        unused = [line for line in breakdown.lines(origin) if breakdown.calls_of(line) == 0]
         yield _about(code, [line for line in unused if line.name != OWN_SERVER])
     for rules in breakdown.lines(Origin.RULES_FILE)[:1]:
         yield Advice("long_rules", rules.usd / 2, rules.name)

@@ -98,10 +98,20 @@ class Breakdown:
         lines.append(Line(FIXED_START, "", self.usd(*Origin)))
         return _dearest_first(line for line in lines if line.usd > 0)
 
-    def calls_of(self, tool_or_server: str) -> int | None:
-        """None means that the logs do not tell."""
-        calls = self.things.get(Thing(Overlap.TOOL_USE, tool_or_server), Amount()).count
-        return None if not calls and (not tool_or_server or tool_or_server in self.maybe_used) else calls
+    @property
+    def saved_usd(self) -> float:
+        return self.usd(Overlap.SAVED)
+
+    @property
+    def refetches(self) -> int:
+        return self.things.get(Thing(Overlap.SAVED), Amount()).count
+
+    def calls_of(self, line: Line) -> int | None:
+        """How often a tool or an MCP server was called. None means another kind of line, or that no log tells."""
+        if line.kind not in (Origin.TOOL_DEFINITION, Origin.MCP_SERVER) or not line.name:
+            return None
+        calls = self.things.get(Thing(Overlap.TOOL_USE, line.name), Amount()).count
+        return None if not calls and line.name in self.maybe_used else calls
 
 
 def _dearest_first(lines: Iterable[Line]) -> list[Line]:

@@ -31,6 +31,10 @@ class Account:
     log_account: "Account | None" = None  # For a stored conversation, this is the agent's own log of it.
 
     @property
+    def agent(self) -> str:
+        return (self.log_account or self).bill.agent
+
+    @property
     def paid(self) -> list[Request]:
         if not self.copies:
             return self.bill.requests

@@ -55,6 +55,7 @@ def status_of(session: "Session") -> Status:
         is_cost_guessed=bool(cost.guessed_usd) and not is_free,
         is_cost_partial=bool(cost.unpriced_calls) and not is_free,
         saved_usd=savings.net_usd,
+        refetches=savings.restores + savings.repeats,
         is_dry_run=session.settings.dry_run,
         cache_warm_until=last.time + model.cache.ttl_s if last and last.time and is_cached else None,
     )

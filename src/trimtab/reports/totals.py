@@ -93,8 +93,7 @@ def _calls_by_day_and_model(
 def _name(account: Account, day: date | None, model: str | None, by: str) -> str | None:
     if by in BY_TIME:
         return time_group(day, by) if day else None
-    agent = (account.log_account or account).bill.agent
-    return {"project": account.project, "model": model, "agent": agent, "session": account.root_id}[by]
+    return {"project": account.project, "model": model, "agent": account.agent, "session": account.root_id}[by]
 
 
 def _note_sources(group: Group, account: Account, day: date | None, model: str | None, cost: Cost) -> None:

@@ -5,6 +5,16 @@ from trimtab.analysis.things import LONG_CONTEXT_TOKENS, LONG_RESULT_TOKENS, Ove
 from trimtab.reports.advice import Advice
 from trimtab.reports.details import FIXED_START
 
+COST_BY = {
+    "day": "Cost by day",
+    "week": "Cost by week",
+    "month": "Cost by month",
+    "project": "Cost by project",
+    "model": "Cost by model",
+    "agent": "Cost by agent",
+    "session": "Cost by session",
+}
+
 KINDS: dict[str, str] = {
     Spent.RESULTS: "Tool results",
     Spent.REASONING: "Reasoning",
@@ -35,7 +45,7 @@ ADVICE: dict[str, tuple[str, str]] = {
     ),
     "pause": (
         "After a long break, start a new session, or compact before you leave.",
-        "Requests that found the cache expired and paid for the whole context anew: %(count)s.",
+        "The cache had expired, and the whole context was paid for anew. Such requests: %(count)s.",
     ),
     Overlap.LONG_CACHE: (
         "Use the one-hour cache.",
@@ -54,8 +64,8 @@ ADVICE: dict[str, tuple[str, str]] = {
         "Changes early in the prompt, each of which loses the cache: %(count)s.",
     ),
     Overlap.LONG_RESULTS: (
-        "Keep results under %(long_result)s tokens: %(names)s.",
-        "Ask for ranges and quiet output. `trimtab replay` shows what pruning would save.",
+        "Keep the results of %(names)s under %(long_result)s tokens.",
+        "Ask for ranges of files and for quiet output, or let trimtab prune them.",
     ),
     Overlap.REPEATED_READS: (
         "Tell the agent not to read again what it has in view.",
@@ -71,7 +81,7 @@ ADVICE: dict[str, tuple[str, str]] = {
     ),
     "unused_tools": (
         "Hide the tools that were never called: %(names)s.",
-        'Under `trimtab wrap`, open "Tool definitions" on the page.',
+        'In a session that runs through trimtab, open "Tool definitions" on the page.',
     ),
     "long_rules": (
         "Shorten %(names)s by half.",

@@ -4,6 +4,7 @@ import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -45,10 +46,16 @@ class ReportSource:
         self, paths: Sequence[Path], environ: Mapping[str, str], settings: Settings, *, may_fork: bool
     ) -> None:
         self._paths, self._environ, self._settings, self._may_fork = paths, environ, settings, may_fork
-        self._index = Index(store_path(environ).parent)
-        self.prices = PriceList(settings, self._index.tariffs)
         self.accounts: list[Account] = []
         self.logs: list[LogBills] = []
+
+    @cached_property
+    def _index(self) -> Index:
+        return Index(store_path(self._environ).parent)
+
+    @cached_property
+    def prices(self) -> PriceList:
+        return PriceList(self._settings, self._index.tariffs)
 
     def read_totals(
         self, on_failure: Callable[[Path, Unreadable], None], on_progress: OnProgress = _ignore_progress
