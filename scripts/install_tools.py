@@ -5,6 +5,7 @@ import os
 import shutil
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[1] / ".tools"
@@ -19,15 +20,22 @@ NPM_PACKAGES = {  # by folder
         "@earendil-works/pi-coding-agent": "1.10.0",
     },
 }
+LLAMA_CPP, SMALL_MODEL = "llama.cpp=9222=cpu*", "HuggingFaceTB/SmolLM2-135M-Instruct"
+CONVERTER_PACKAGES = ["gguf==0.19.0", "huggingface_hub", "safetensors"]
 PATH = os.pathsep.join([str(TOOLS / "node" / "bin"), os.environ["PATH"]])
 
 
 def from_conda_forge(folder: str, package: str) -> bool:
-    """False without micromamba."""
+    """Return False if there is no micromamba to install the package with."""
     if micromamba := shutil.which("micromamba"):
         options = ["--yes", "--quiet", "--prefix", str(TOOLS / folder), "--channel", "conda-forge"]
         subprocess.run([micromamba, "create", *options, package], check=True)
     return micromamba is not None
+
+
+def from_pypi(folder: Path, *packages: str) -> None:
+    options = ["--quiet", "--upgrade", "--target", str(folder)]
+    subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
 
 
 def install_node() -> None:
@@ -54,11 +62,19 @@ def install_from_npm(folder: Path, packages: dict[str, str]) -> None:
 def install_old_dsh() -> None:
     folder = TOOLS / f"dsh-{OLD_DSH}"
     if not (done := folder / ".installed").exists():
-        options = ["--quiet", "--upgrade", "--target", str(folder)]
-        subprocess.run(
-            [sys.executable, "-m", "pip", "install", *options, f"deepseek-harness-sdk=={OLD_DSH}"], check=True
-        )
+        from_pypi(folder, f"deepseek-harness-sdk=={OLD_DSH}")
         done.touch()
+
+
+def install_llama_server() -> None:
+    model = TOOLS / "llama" / "model.gguf"
+    if not (TOOLS / "llama" / "bin" / "llama-server").exists() and not from_conda_forge("llama", LLAMA_CPP):
+        print("There is no micromamba, so the tests with llama.cpp's server will be skipped.")
+    elif not model.exists():
+        with tempfile.TemporaryDirectory() as packages:
+            from_pypi(Path(packages), *CONVERTER_PACKAGES)
+            command = [sys.executable, str(Path(__file__).with_name("convert_to_gguf.py")), SMALL_MODEL, str(model)]
+            subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": packages})
 
 
 if __name__ == "__main__":
@@ -66,5 +82,6 @@ if __name__ == "__main__":
     for name, packages in NPM_PACKAGES.items():
         install_from_npm(TOOLS / name, packages)
     install_old_dsh()
+    install_llama_server()
     if not (TOOLS / "python").exists() and not from_conda_forge("python", f"python={NEWEST_PYTHON}"):
         print(f"There is no micromamba, so the tests on Python {NEWEST_PYTHON} will be skipped.")
