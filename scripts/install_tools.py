@@ -20,6 +20,17 @@ NPM_PACKAGES = {  # by folder
         "@earendil-works/pi-coding-agent": "1.10.0",
     },
 }
+PYTHON_PACKAGES = {  # These have folders of their own, because their pins differ from trimtab's.
+    f"dsh-{OLD_DSH}": [f"deepseek-harness-sdk=={OLD_DSH}"],
+    "frameworks": [
+        "langchain==1.7.1",
+        "langchain-anthropic==1.9.3",
+        "langchain-openai==1.8.11",
+        "pydantic-ai-slim[anthropic,openai]==2.82.0",
+        "openai-agents==0.28.0",
+    ],
+    "litellm": ["litellm[proxy]==1.108.22"],
+}
 LLAMA_CPP, SMALL_MODEL = "llama.cpp=9222=cpu*", "HuggingFaceTB/SmolLM2-135M-Instruct"
 CONVERTER_PACKAGES = ["gguf==0.19.0", "huggingface_hub", "safetensors"]
 PATH = os.pathsep.join([str(TOOLS / "node" / "bin"), os.environ["PATH"]])
@@ -31,11 +42,6 @@ def from_conda_forge(folder: str, package: str) -> bool:
         options = ["--yes", "--quiet", "--prefix", str(TOOLS / folder), "--channel", "conda-forge"]
         subprocess.run([micromamba, "create", *options, package], check=True)
     return micromamba is not None
-
-
-def from_pypi(folder: Path, *packages: str) -> None:
-    options = ["--quiet", "--upgrade", "--target", str(folder)]
-    subprocess.run([sys.executable, "-m", "pip", "install", *options, *packages], check=True)
 
 
 def install_node() -> None:
@@ -59,10 +65,10 @@ def install_from_npm(folder: Path, packages: dict[str, str]) -> None:
     subprocess.run([npm, "install", *options, *pinned], check=True, env=os.environ | {"PATH": PATH})
 
 
-def install_old_dsh() -> None:
-    folder = TOOLS / f"dsh-{OLD_DSH}"
+def install_from_pypi(folder: Path, packages: list[str]) -> None:
     if not (done := folder / ".installed").exists():
-        from_pypi(folder, f"deepseek-harness-sdk=={OLD_DSH}")
+        options = ["--quiet", "--compile-bytecode", "--python", sys.executable, "--target", str(folder)]
+        subprocess.run([sys.executable, "-m", "uv", "pip", "install", *options, *packages], check=True)
         done.touch()
 
 
@@ -72,7 +78,7 @@ def install_llama_server() -> None:
         print("There is no micromamba, so the tests with llama.cpp's server will be skipped.")
     elif not model.exists():
         with tempfile.TemporaryDirectory() as packages:
-            from_pypi(Path(packages), *CONVERTER_PACKAGES)
+            install_from_pypi(Path(packages), CONVERTER_PACKAGES)
             command = [sys.executable, str(Path(__file__).with_name("convert_to_gguf.py")), SMALL_MODEL, str(model)]
             subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": packages})
 
@@ -81,7 +87,8 @@ if __name__ == "__main__":
     install_node()
     for name, packages in NPM_PACKAGES.items():
         install_from_npm(TOOLS / name, packages)
-    install_old_dsh()
+    for name, pins in PYTHON_PACKAGES.items():
+        install_from_pypi(TOOLS / name, pins)
     install_llama_server()
     if not (TOOLS / "python").exists() and not from_conda_forge("python", f"python={NEWEST_PYTHON}"):
         print(f"There is no micromamba, so the tests on Python {NEWEST_PYTHON} will be skipped.")
