@@ -25,6 +25,11 @@ def sent(session, *operations):
     return session.log.surface.messages
 
 
+def override(session):
+    merged = session.edit_state.prompt_for(prompt().text)
+    return merged and merged.text
+
+
 def shorten(session, reason, first, last, source=Source.SUMMARY):
     span = tuple(message.id for message in session.log.surface.messages[first : last + 1])
     stand_in = Message(id="short", origin="short", role=Role.USER, source=source, blocks=(Text("in short"),))
@@ -42,9 +47,12 @@ def shorten(session, reason, first, last, source=Source.SUMMARY):
         (ops.Replace("seg-²", "x", **S), "segment_not_found"),
         (ops.Replace("seg-1", " \n", **S), "empty_content"),
         (ops.Replace("seg-3", "x", **S), "unbalanced_edit"),
-        (ops.Replace("seg-system", "{{x}}", **S), "invalid_template"),
         (ops.Rollback(8, **S), "invalid_turn"),
-        (ops.Rollback(4, **S), "unbalanced_edit"),
+        (ops.Revert("seg-4", **S), "nothing_to_revert"),
+        (ops.Revert("seg-system", **S), "nothing_to_revert"),
+        (ops.Revert("seg-99", **S), "segment_not_found"),
+        (ops.Replace("seg-4", "left", **S), "unchanged"),
+        (ops.Delete("seg-4", expected_edits="other", **S), "stale_version"),
         (ops.BringBack("seg-4", **S), "nothing_to_bring_back"),
         (ops.Delete("seg-4", expected_version=1, **S), "stale_version"),
     ],
@@ -96,13 +104,6 @@ def test_an_edit_goes_from_queued_through_sent_to_applied_and_is_offered_until_i
     assert (session.edit_state.edits[0].stage(session.log), session.due_edit()) == (Stage.APPLIED, ())
 
 
-def test_undo_is_refused_once_the_host_has_compacted_the_span():
-    session = chat()
-    sent(session, ops.Replace("seg-4", "new", **S))
-    shorten(session, Reason.COMPACTION, 1, 6)
-    assert session.perform(ops.Undo(**S)).code == "undo_unavailable"
-
-
 @pytest.mark.parametrize("operation", [ops.Replace("seg-4", "new", **S), ops.Delete("seg-4", **S)])
 def test_an_edit_that_compaction_overtakes_fails_aloud(operation):
     session = chat()
@@ -151,22 +152,23 @@ def test_a_restored_snapshot_still_shows_new_messages():
 def test_reset_drops_previews_and_history_but_not_logged_edits():
     session = chat()
     sent(session, ops.Delete("seg-6", **S), ops.Replace("seg-system", "Be brief.", **S))
-    session.extend([prompt("Be brief.")])
+    own = session.log.surface.messages[0]
+    session.extend([Change(batch="b", reason=Reason.HOST, span=(own.id,), messages=(prompt("Be brief."),))])
     assert texts(session.view.trash) == ["done"]
     sent(session, ops.SetRealtime(False, **S), ops.Replace("seg-1", "preview", **S), ops.Reset(**S))
     shown = texts(row.message for row in session.view.rows)
-    assert (shown[:2], "done" in shown, session.view.trash) == (["Be brief.", "fix it"], False, [])
-    assert (session.edit_state.prompt_override, session.perform(ops.Undo(**S)).code) == ("Be brief.", "nothing_to_undo")
+    assert (shown[:2], "done" in shown, texts(session.view.trash)) == (["Be brief.", "fix it"], False, ["done"])
+    assert (override(session), session.perform(ops.Undo(**S)).code) == ("Be brief.", "nothing_to_undo")
 
 
 def test_a_prompt_override_is_real_only_when_queued_and_ends_with_undo():
     session = chat(apply_for_real=False)
     session.perform(ops.Replace("seg-system", "Be brief.", **S))
-    assert (session.edit_state.prompt_override, session.view.rows[0].message.text) == (None, "Be brief.")
+    assert (override(session), session.view.rows[0].message.text) == (None, "Be brief.")
     session.perform(ops.SetRealtime(True, **S))
-    session.extend([prompt(session.edit_state.prompt_override)])
+    session.extend([prompt(override(session))])
     assert session.perform(ops.Undo(**S)).code == "undone_queued"
-    assert (session.edit_state.prompt_override, session.view.rows[0].message.text) == (None, "You are a coding agent.")
+    assert (override(session), session.view.rows[0].message.text) == (None, "You are a coding agent.")
 
 
 def test_bring_back_returns_a_receipts_steps_and_pins_them():

@@ -17,7 +17,8 @@ PARTS = st.lists(
 )
 MOVES = st.lists(
     st.tuples(
-        st.sampled_from(["replace", "delete", "rollback", "undo", "restore", "trim", "grow"]), st.integers(0, 99)
+        st.sampled_from(["replace", "delete", "rollback", "undo", "revert", "restore", "trim", "grow"]),
+        st.integers(0, 99),
     ),
     max_size=10,
 )
@@ -58,6 +59,11 @@ def move(session, name, n):
             session.extend([Change(batch=batch, reason=Reason.TRIM, span=(whole.id,), messages=(trimmed,))])
     elif name == "grow":
         session.extend([*step(f"later <{len(session.log.entries)}>"), person("go on")])
+    elif name == "revert":
+        shown = unquoted((row.message for row in rows), session.log)
+        edited = [m for m in (*shown, *session.view.trash) if session.view.edits_of(m)]
+        if edited:
+            notice = session.perform(ops.Revert(session.view.segment_id(edited[n % len(edited)]), **ids))
     elif name == "restore":
         snapshots = session.edit_state.snapshots
         notice = session.perform(ops.Restore(snapshots[n % len(snapshots)].id if snapshots else "", **ids))
@@ -174,6 +180,33 @@ def test_undo_returns_each_earlier_surface(parts, edits, for_real):
         assert reading(session.view.surface) == before
     assert reading(session.log.surface) == reading(session.view.surface)
     assert session.perform(ops.Undo(session_id=session.id)).code == "nothing_to_undo"
+
+
+@settings(max_examples=200)
+@given(PARTS, EDITS, st.lists(st.integers(0, 99), min_size=12, max_size=12), st.booleans(), st.booleans())
+def test_reverts_in_any_order_return_the_first_surface(parts, edits, choices, keeps_roles, for_real):
+    session = start(parts, keeps_roles, for_real)
+    before, aborted = reading(session.log.surface), unpaired(session.log.surface)
+    for name, n in edits:
+        move(session, name, n)
+    for n in choices:
+        move(session, "revert", n)
+        assert unpaired(session.log.surface) <= aborted
+    assert reading(unquoted(session.view.surface, session.log)) == before
+    assert session.edit_state.apply_error is None
+
+
+@settings(max_examples=200)
+@given(PARTS, EDITS, st.lists(st.integers(0, 99), max_size=3))
+def test_reverts_can_be_undone(parts, edits, choices):
+    session, earlier = start(parts, keeps_roles=True), []
+    for name, n in [*edits, *(("revert", n) for n in choices)]:
+        before, count = reading(session.log.surface), len(session.edit_state.edits)
+        move(session, name, n)
+        earlier += [before] * (len(session.edit_state.edits) - count)
+    for before in reversed(earlier):
+        assert move(session, "undo", 0)
+        assert reading(session.log.surface) == before
 
 
 @settings(max_examples=200)

@@ -8,23 +8,24 @@ from msgspec import structs
 from trimtab.context.change import Change, Refusal
 from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Message, Role, Source
-from trimtab.context.pairing import balanced_span
 from trimtab.context.redaction import REDACTED, Redaction, Redactor
 from trimtab.editing import operations as ops
 from trimtab.editing.operations import Notice
 from trimtab.editing.planning import digest, plan
-from trimtab.editing.state import Edit, EditState, Kind, Snapshot, Stage
-from trimtab.editing.view import Row, View
+from trimtab.editing.snapshots import with_restore, with_snapshot
+from trimtab.editing.state import Edit, EditState, Kind
+from trimtab.editing.taking_back import after_reset, after_revert, after_undo, difference
+from trimtab.editing.view import SYSTEM_SEGMENT, Row, View
 
-MAX_SNAPSHOTS = 20
 NOT_LIVE = Notice("warn", "session_not_live")
+WARNINGS = ("nothing_to_undo", "nothing_to_revert", "undo_unavailable", NOT_LIVE.code)  # Any other refusal is an error.
 
 
 @dataclass(frozen=True)
 class Outcome:
     edit_state: EditState
     notice: Notice | None
-    changes: tuple[Change, ...] = ()  # what the operation does to the view's surface
+    changes: tuple[Change, ...] = ()  # What the operation does to the view's surface.
 
 
 def is_protected(message: Message) -> bool:
@@ -40,11 +41,13 @@ class Editor:
         self.now, self.new_id = now, new_id
 
     def perform(self, operation: ops.AnyOperation) -> Outcome:
+        is_outdated = operation.expected_edits not in (None, self.edit_state.fingerprint)
+        if is_outdated and not isinstance(operation, ops.GetState):
+            return Outcome(self.edit_state, Notice("error", "stale_version"))
         try:
             outcome = self._dispatch(operation)
         except Refusal as refusal:
-            kind = "warn" if refusal.code in ("nothing_to_undo", "undo_unavailable", NOT_LIVE.code) else "error"
-            return Outcome(self.edit_state, Notice(kind, refusal.code))  # type: ignore[arg-type]
+            return Outcome(self.edit_state, Notice("warn" if refusal.code in WARNINGS else "error", refusal.code))
         if outcome.edit_state.redactions and isinstance(operation, ops.Replace | ops.TakeSnapshot):
             return Outcome(outcome.edit_state.redacted(), outcome.notice, outcome.changes)  # The person typed new text.
         return outcome
@@ -54,17 +57,19 @@ class Editor:
             case ops.GetState():
                 return Outcome(self.edit_state, None)
             case ops.Replace():
-                return self._replace(operation.segment_id, operation.content)
+                return self._replace(operation.segment_id, operation.content, operation.base)
             case ops.Delete():
                 return self._delete(operation.segment_id)
             case ops.Rollback():
-                return self._rollback(operation.turn_index)
+                return self._rollback(operation.turn_index, operation.segment_id)
             case ops.Restore():
                 return self._restore(operation.snapshot_id)
             case ops.Reset():
-                return self._reset()
+                return Outcome(after_reset(self.view), _ok("reset"))
             case ops.Undo():
                 return self._undo()
+            case ops.Revert():
+                return self._revert(operation.segment_id)
             case ops.Override():
                 return self._override(operation.segment_id, operation.value)
             case ops.SetRealtime():
@@ -85,22 +90,22 @@ class Editor:
             case ops.Redact():
                 return self._redact(operation.text)
 
-    def _replace(self, segment_id: str, content: str) -> Outcome:
+    def _replace(self, segment_id: str, content: str, base: str | None) -> Outcome:
         row = self._row(segment_id)
         target = row.message
         if not content.strip():
-            raise Refusal("empty_content")  # providers refuse an empty text block
-        if target.source is Source.PROMPT:
-            # dsh-ctm's contract. A prompt that holds braces already must stay editable.
-            if "{{" in content and "{{" not in target.text:
-                raise Refusal("invalid_template")
-            return self._add(self._edit(Kind.PROMPT, content=content, base=target.text), _ok("replaced_system"))
-        if is_protected(target) or len(target.quotes) > 1:
+            raise Refusal("empty_content")  # Providers refuse an empty text block.
+        is_prompt = self.view.segment_id(target) == SYSTEM_SEGMENT
+        if not is_prompt and (is_protected(target) or len(target.quotes) > 1):
             raise Refusal("protected_segment")
+        if content == target.text or (is_prompt and content == base):
+            return Outcome(self.edit_state, _ok("unchanged"))
+        if is_prompt:
+            return self._add(self._edit(Kind.PROMPT, content=content, base=base or target.text), _ok("replaced_system"))
         if target.calls and self.for_real and not self.capabilities.keeps_roles:
             raise Refusal("unbalanced_edit")
-        seen = digest(target, self.log) if target.role is Role.TOOL else ""
-        later = len(self.view.rows) - 1 - next(at for at, other in enumerate(self.view.rows) if other is row)
+        seen = digest(target, self.edit_state, self.log) if target.role is Role.TOOL else ""
+        later = len(self.view.rows) - 1 - self._index_of(row)
         edit = self._edit(Kind.REPLACE, target=target.origin, content=content, seen=seen)
         return self._add(edit, _ok("replaced_queued" if self.for_real else "replaced", later=later))
 
@@ -121,23 +126,22 @@ class Editor:
         count = sum(len(change.span) - len(change.messages) + 1 for change in changes)
         return self._add(edit, _ok("deleted_queued") if self.for_real else _ok("deleted", count=count), changes)
 
-    def _rollback(self, turn_index: int) -> Outcome:
+    def _rollback(self, turn_index: int, segment_id: str | None) -> Outcome:
         rows, surface = self.view.rows, self.view.surface
+        if segment_id is not None:
+            turn_index = self._index_of(self._row(segment_id))
         if turn_index >= len(rows) or rows[turn_index].hidden:
             raise Refusal("invalid_turn")
         kept = rows[turn_index].message
-        if kept.source is Source.PROMPT:  # shown first, wherever its newest version stands
+        if turn_index == 0 and kept.source is Source.PROMPT:  # The newest prompt is shown first, wherever it stands.
             kept = next(message for message in surface if message.source is Source.PROMPT)
-        cut = surface.locate((kept.id,)).stop
-        if self.for_real and balanced_span(surface.messages, cut, cut).stop != cut:
-            raise Refusal("unbalanced_edit")
         last = next(row.message for row in reversed(rows) if not row.hidden)
         edit = self._edit(Kind.ROLLBACK, target=kept.origin, last=last.origin)
         changes = self._plan(edit)
         after = {message_id for change in changes for message_id in change.span}
         count = sum(row.message.id in after for row in rows)
         notice = _ok("rollback_queued" if self.for_real else "rolled_back", count=count)
-        self.edit_state = self._with_snapshot(f"rollback_to_{turn_index}")
+        self.edit_state = self._with_snapshot(f"rollback_to_{turn_index}", kept.origin)
         return self._add(edit, notice, changes) if count else Outcome(self.edit_state, notice)
 
     def _restore(self, snapshot_id: str) -> Outcome:
@@ -146,35 +150,25 @@ class Editor:
             raise Refusal("snapshot_not_found")
         later = tuple(edit.id for edit in self.edit_state.edits if edit.id not in snapshot.edit_ids)
         edit = self._edit(Kind.RESTORE, target=snapshot.id, reverts=later)
-        # Planned without the previews that it cancels.
+        # It is planned on the log's surface, which lacks the previews that it cancels.
         changes = plan(edit, self.edit_state, self.log.surface, self.log, self.capabilities)
-        present = {edit.id for edit in self.edit_state.edits}
-        dropped = [
-            structs.replace(old, queued=self.for_real, swaps=None, time=self.now)
-            for old in snapshot.waiting
-            if old.id not in present
-        ]
-        edit_state = structs.replace(
-            self.edit_state, edits=(*self.edit_state.edits, edit, *dropped), marks=snapshot.marks
-        )
-        return Outcome(edit_state, _ok("restored"), changes)
-
-    def _reset(self) -> Outcome:
-        logged = [edit for edit in self.edit_state.edits if edit.stage(self.log) in (Stage.SENT, Stage.APPLIED)]
-        edits = tuple(structs.replace(edit, final=True) for edit in logged)
-        return self._set("reset", edits=edits, snapshots=(), marks={}, apply_error=None)
+        notice = NOT_LIVE if self.realtime and not self.for_real else _ok("restored")
+        return Outcome(with_restore(self.edit_state, snapshot, edit), notice, changes)
 
     def _undo(self) -> Outcome:
-        latest = next((edit for edit in reversed(self.view.edits) if edit.kind is not Kind.UNDO), None)
-        if latest is None or latest.final:
-            raise Refusal("nothing_to_undo")
-        if latest.stage(self.log) in (Stage.PREVIEWED, Stage.QUEUED):
-            return Outcome(self.edit_state.without_edit(latest.id), _ok("undone"))
-        if not self.capabilities.writable:
+        return self._taken_back(after_undo(self.view, self._edit(Kind.UNDO)), "undone", "undone_queued")
+
+    def _revert(self, segment_id: str) -> Outcome:
+        edit_state = after_revert(self.view, segment_id, self._edit(Kind.REVERT), self.capabilities)
+        return self._taken_back(edit_state, "reverted", "revert_queued")
+
+    def _taken_back(self, edit_state: EditState, code_if_dropped: str, code_if_queued: str) -> Outcome:
+        is_queued = any(edit.id == self.new_id for edit in edit_state.edits)
+        if is_queued and not self.capabilities.writable:
             raise Refusal("undo_unavailable")
-        # The model has seen this edit, so a preview of its reversal would mislead.
-        edit = structs.replace(self._edit(Kind.UNDO, reverts=(latest.id,)), queued=True)
-        return self._add(edit, _ok("undone_queued"))
+        changes = difference(self.view, View(self.log, edit_state, self.capabilities))
+        edit_state = structs.replace(edit_state, apply_error=None)
+        return Outcome(edit_state, _ok(code_if_queued if is_queued else code_if_dropped), changes)
 
     def _override(self, segment_id: str, value: str | None) -> Outcome:
         origin = self._row(segment_id).message.origin
@@ -194,7 +188,7 @@ class Editor:
             return Outcome(edit_state, _ok("realtime_off"))
         if not self.capabilities.writable:
             return Outcome(edit_state, NOT_LIVE if count else _ok("realtime_on"))
-        # Behind the edits that are real already, since that is the order in which they will be logged.
+        # The previews go behind the edits that are real already, since they will be logged in that order.
         real = [edit for edit in edit_state.edits if edit.queued]
         queued = [structs.replace(edit, queued=True, time=self.now) for edit in edit_state.edits if not edit.queued]
         notice = _ok("realtime_on_queued", count=count) if count else _ok("realtime_on")
@@ -205,6 +199,7 @@ class Editor:
         edit = structs.replace(self._edit(Kind.BRING_BACK, target=self._row(segment_id).message.origin), queued=True)
         changes = self._plan(edit)
         origins = {message.origin for change in changes for message in change.messages}
+        edit = structs.replace(edit, pins=frozenset(origins - self.edit_state.pins))
         self.edit_state = structs.replace(self.edit_state, pins=self.edit_state.pins | origins)
         return self._add(edit, _ok("bring_back_queued"), changes)
 
@@ -214,10 +209,7 @@ class Editor:
             return Outcome(self.edit_state, _ok("redacted_already"))
         redactor = Redactor([redaction])
         origins = {message.origin for message in self.log.messages.values() if redactor.message(message) is not message}
-        # An edit's digest of the result that it replaces would no longer match that result.
-        edits = tuple(structs.replace(e, seen="") if e.target in origins else e for e in self.edit_state.edits)
-        edit_state = structs.replace(self.edit_state, edits=edits).with_redactions([redaction])
-        return Outcome(edit_state, _ok("redacted", count=len(origins)))
+        return Outcome(self.edit_state.with_redactions([redaction]), _ok("redacted", count=len(origins)))
 
     def _require_live(self) -> None:
         if not self.capabilities.writable:
@@ -231,12 +223,15 @@ class Editor:
             raise Refusal("segment_gone")
         return row
 
+    def _index_of(self, row: Row) -> int:
+        return next(at for at, other in enumerate(self.view.rows) if other is row)
+
     def _edit(self, kind: Kind, **fields: Any) -> Edit:
         return Edit(id=self.new_id, kind=kind, time=self.now, queued=self.for_real, **fields)
 
     def _plan(self, edit: Edit) -> tuple[Change, ...]:
         changes = plan(edit, self.edit_state, self.view.surface, self.log, self.capabilities)
-        check(changes, self.view.surface, HostCapabilities(), log=self.log)  # roles are dropped only when it is sent
+        check(changes, self.view.surface, HostCapabilities(), log=self.log)  # Roles are dropped only when it is sent.
         return changes
 
     def _add(self, edit: Edit, notice: Notice, changes: tuple[Change, ...] | None = None) -> Outcome:
@@ -247,17 +242,9 @@ class Editor:
     def _set(self, code: str, **fields: Any) -> Outcome:
         return Outcome(structs.replace(self.edit_state, **fields), _ok(code))
 
-    def _with_snapshot(self, label: str) -> EditState:
-        snapshot = Snapshot(
-            id=f"snap-{self.new_id}",
-            label=label,
-            time=self.now,
-            segment_count=len(self.view.rows),
-            edit_ids=frozenset(edit.id for edit in self.edit_state.edits),
-            waiting=tuple(edit for edit in self.edit_state.edits if edit.stage(self.log) is not Stage.APPLIED),
-            marks=self.edit_state.marks,
-        )
-        return structs.replace(self.edit_state, snapshots=(*self.edit_state.snapshots, snapshot)[-MAX_SNAPSHOTS:])
+    def _with_snapshot(self, label: str, rollback_target: str = "") -> EditState:
+        snapshot_id = f"snap-{self.new_id}"
+        return with_snapshot(self.view, id=snapshot_id, label=label, now=self.now, rollback_target=rollback_target)
 
 
 def _ok(code: str, **params: str | int) -> Notice:

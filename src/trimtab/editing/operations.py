@@ -8,6 +8,9 @@ from msgspec import Meta, Struct
 class Operation(Struct, frozen=True, kw_only=True, tag_field="op", rename="camel"):
     session_id: str
     expected_version: int | None = None
+    expected_edits: Annotated[
+        str | None, Meta(description="The last `editsVersion` seen. Unlike `expectedVersion`, it ignores new steps.")
+    ] = None
 
 
 class GetState(Operation, frozen=True, tag="getState"):
@@ -19,6 +22,10 @@ class Replace(Operation, frozen=True, tag="replace"):
 
     segment_id: str
     content: str
+    base: Annotated[
+        str | None,
+        Meta(description="For `seg-system`, the prompt that `content` was made from, if not the present one."),
+    ] = None
 
 
 class Delete(Operation, frozen=True, tag="delete"):
@@ -31,6 +38,7 @@ class Rollback(Operation, frozen=True, tag="rollback"):
     """Take a snapshot, then hide every segment whose `turn_index` is higher."""
 
     turn_index: Annotated[int, Meta(ge=0)]
+    segment_id: Annotated[str | None, Meta(description="The last segment to keep. It overrules `turnIndex`.")] = None
 
 
 class Restore(Operation, frozen=True, tag="restore"):
@@ -40,11 +48,17 @@ class Restore(Operation, frozen=True, tag="restore"):
 
 
 class Reset(Operation, frozen=True, tag="reset"):
-    """Drop previews, the queue, snapshots, manual effectiveness and the undo history. Logged edits and pins stay."""
+    """Drop previews, the queue, snapshots, manual verdicts and the undo history. Applied edits and pins stay."""
 
 
 class Undo(Operation, frozen=True, tag="undo"):
     """Reverse the latest manual edit that still stands."""
+
+
+class Revert(Operation, frozen=True, tag="revert"):
+    """Return one original, whatever was edited since: of a segment, a placeholder, the trash or `seg-system`."""
+
+    segment_id: str
 
 
 class Override(Operation, frozen=True, tag="override"):
@@ -103,6 +117,7 @@ AnyOperation = (
     | Restore
     | Reset
     | Undo
+    | Revert
     | Override
     | SetRealtime
     | TakeSnapshot

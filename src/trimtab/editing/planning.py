@@ -10,10 +10,11 @@ from trimtab.context.check import HostCapabilities, check
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role, Source, Text, marker, short_id
 from trimtab.context.originals import behind
-from trimtab.context.pairing import balanced_span, pairs
+from trimtab.context.pairing import balanced_span, pairs, without_calls
 from trimtab.context.surface import Surface
 from trimtab.editing.quoting import unquoted, without_roles
-from trimtab.editing.state import Edit, EditState, Kind, Stage, Swap
+from trimtab.editing.reversal import Replacement, plan_revert, plan_undo
+from trimtab.editing.state import Edit, EditState, Kind, Swap
 
 REASONS = {
     Kind.REPLACE: Reason.EDIT,
@@ -22,9 +23,8 @@ REASONS = {
     Kind.BRING_BACK: Reason.BRING_BACK,
     Kind.UNDO: Reason.UNDO,
     Kind.RESTORE: Reason.UNDO,
+    Kind.REVERT: Reason.UNDO,
 }
-
-Draft = tuple[Sequence[Message], Sequence[Message]]  # what is hidden, and what is shown for it
 
 
 def plan(
@@ -33,26 +33,28 @@ def plan(
     """Changes on disjoint spans, with roles kept. They are empty when nothing is left to do."""
     match edit.kind:
         case Kind.REPLACE:
-            drafts = [_replace(edit, surface, log)]
+            replacements = [_replace(edit, edit_state, surface, log)]
         case Kind.DELETE:
-            drafts = _delete(edit, surface, log, capabilities)
+            replacements = _delete(edit, surface, log, capabilities)
         case Kind.ROLLBACK:
-            drafts = _rollback(edit, surface)
+            replacements = _rollback(edit, surface)
         case Kind.BRING_BACK:
-            drafts = [_bring_back(edit, surface, log)]
+            replacements = [_bring_back(edit, surface, log)]
         case Kind.UNDO | Kind.RESTORE:
-            drafts = _revert(edit, edit_state, surface, log)
+            replacements = plan_undo(edit, edit_state, surface, log)
+        case Kind.REVERT:
+            replacements = plan_revert(edit, edit_state, surface, log)
         case Kind.PROMPT:
-            drafts = []
+            replacements = []
     return tuple(
         Change(
             batch=edit.id,
             reason=REASONS[edit.kind],
             span=tuple(message.id for message in hidden),
-            messages=tuple(shown),
+            messages=tuple(map(edit_state.redactor.message, shown)),  # The host's log may still hold a secret.
             time=edit.time,
         )
-        for hidden, shown in drafts
+        for hidden, shown in replacements
     )
 
 
@@ -74,8 +76,9 @@ def prepare(
     return structs.replace(edit, swaps=swaps), changes
 
 
-def digest(message: Message, log: Log) -> str:
-    return short_id(log.whole(message).text)
+def digest(message: Message, edit_state: EditState, log: Log) -> str:
+    """It is the same whether or not the message has been trimmed, and whether or not the log has been redacted."""
+    return short_id(edit_state.redactor.text(log.whole(message).text))
 
 
 def _in_view(origin: str, surface: Surface) -> tuple[int, Message]:
@@ -85,59 +88,64 @@ def _in_view(origin: str, surface: Surface) -> tuple[int, Message]:
     return surface.locate((message.id,)).start, message
 
 
-def _replace(edit: Edit, surface: Surface, log: Log) -> Draft:
+def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> Replacement:
     _, target = _in_view(edit.target, surface)
-    if edit.seen and digest(target, log) != edit.seen:
+    if edit.seen and digest(target, edit_state, log) != edit.seen:
         raise Refusal("tool_result_changed")
     base = target
     if target.source is Source.QUOTE:
         # The new words take the role of the quoted ones, so that they are fenced in their turn.
         base = log.versions[target.origin][0]
-    return [target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())]
+    return Replacement([target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())])
 
 
-def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[Draft]:
+def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[Replacement]:
     holder = surface.current(edit.target) or next(
         (message for message in surface if any(hidden.origin == edit.target for hidden in behind(message, log))), None
     )
     if holder is None:
         return []
     if holder.origin != edit.target and holder.source is Source.SUMMARY:
-        raise Refusal("segment_gone")  # the summary may repeat the text, and the person must hear of that
+        raise Refusal("segment_gone")  # The summary may repeat the text, and the person must hear of that.
     at, target = _in_view(holder.origin, surface)
     hidden = surface.messages[balanced_span(surface.messages, at, at + 1)]
     if capabilities.keeps_roles and target.role is Role.TOOL:
         for head, result, call in pairs(hidden):
-            if hidden[result] is target and len(hidden[head].calls) > 1:
+            if hidden[result] is target and _is_separable(call, hidden[head]):
                 return [_delete_call(edit, hidden, hidden[head], call, target)]
     note = f"the user deleted one {target.role} message here"
     if len(hidden) > 1:
         note = f"the user deleted a step here: {len(hidden)} messages of tool calls and their results"
-    return [(hidden, [_placeholder(edit, hidden[0], note)])]
+    return [Replacement(hidden, [_placeholder(edit, hidden[0], note)])]
 
 
-def _delete_call(edit: Edit, step: Sequence[Message], head: Message, call: Call, result: Message) -> Draft:
-    blocks = tuple(block for block in head.blocks if block != call)
-    shorter = structs.replace(head, id=edit.id, seq=None, blocks=blocks)
+def _is_separable(call: Call, reply: Message) -> bool:
+    """Whether a call can go while its reply stays. Without an id of its own, nothing tells which result is its own."""
+    ids = [other.id for other in reply.calls]
+    return len(ids) > 1 and bool(call.id) and ids.count(call.id) == 1
+
+
+def _delete_call(edit: Edit, step: Sequence[Message], head: Message, call: Call, result: Message) -> Replacement:
+    shorter = structs.replace(head, id=edit.id, seq=None, blocks=without_calls(head, [call]))
     kept = [shorter if message is head else message for message in step if message is not result]
-    return step, [*kept, _placeholder(edit, result, f"the user deleted one {call.name} call here, and its result")]
+    note = f"the user deleted one {call.name} call here, and its result"
+    return Replacement(step, [*kept, _placeholder(edit, result, note)])
 
 
-def _rollback(edit: Edit, surface: Surface) -> list[Draft]:
+def _rollback(edit: Edit, surface: Surface) -> list[Replacement]:
     messages = surface.messages
     (kept, _), (last, _) = _in_view(edit.target, surface), _in_view(edit.last, surface)
     start = balanced_span(messages, kept, kept + 1).stop
     # What the agent added since goes too, but not what the person has typed since.
     stop = next((at for at in range(last + 1, len(messages)) if messages[at].source is Source.PERSON), len(messages))
     stop = balanced_span(messages, stop, stop).start
-    runs = [list(run) for stays, run in groupby(messages[start:stop], lambda m: m.role is Role.SYSTEM) if not stays]
-    return [
-        (
-            run,
-            [_placeholder(edit, run[0], f"the user rolled the conversation back: {len(run)} message(s) removed here")],
-        )
-        for run in runs
-    ]
+    replacements = []
+    for is_system, group in groupby(messages[start:stop], lambda message: message.role is Role.SYSTEM):
+        if not is_system:
+            run = list(group)
+            note = f"the user rolled the conversation back: {len(run)} message(s) removed here"
+            replacements.append(Replacement(run, [_placeholder(edit, run[0], note)]))
+    return replacements
 
 
 def _placeholder(edit: Edit, first_hidden: Message, note: str) -> Message:
@@ -154,46 +162,10 @@ def _placeholder(edit: Edit, first_hidden: Message, note: str) -> Message:
     )
 
 
-def _bring_back(edit: Edit, surface: Surface, log: Log) -> Draft:
+def _bring_back(edit: Edit, surface: Surface, log: Log) -> Replacement:
     _, target = _in_view(edit.target, surface)
     if target.source is Source.RECEIPT and target.origin in log.covers:
-        return [target], [log.whole(message) for message in log.covers[target.origin]]
+        return Replacement([target], [log.whole(message) for message in log.covers[target.origin]])
     if log.whole(target) is target:
         raise Refusal("nothing_to_bring_back")
-    return [target], [log.whole(target)]
-
-
-def _revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[Draft]:
-    """Reverse the swaps newest first. A swap inside a quote rewrites the whole quote."""
-    applied = [other for other in edit_state.edits if other.id in edit.reverts and other.stage(log) is Stage.APPLIED]
-    swaps = [swap for other in applied for swap in other.swaps or ()]
-    if not swaps:
-        return []
-    cells = [([message], unquoted([message], log)) for message in surface]
-    for swap in reversed(swaps):
-        cell_of = {message.origin: at for at, (_, plain) in enumerate(cells) for message in plain}
-        if not all(origin in cell_of for origin in swap.after) or not all(id in log.messages for id in swap.before):
-            raise Refusal("undo_unavailable")
-        span = slice(cell_of[swap.after[0]], cell_of[swap.after[-1]] + 1)
-        plain = [message for _, cell in cells[span] for message in cell]
-        origins = tuple(message.origin for message in plain)
-        at = origins.index(swap.after[0]) if origins else 0
-        if origins[at : at + len(swap.after)] != swap.after:
-            raise Refusal("undo_unavailable")
-        plain[at : at + len(swap.after)] = _put_back(swap, plain[at : at + len(swap.after)], log)
-        cells[span] = [([message for real, _ in cells[span] for message in real], plain)]
-    return [(real, plain) for real, plain in cells if _reading(unquoted(real, log)) != _reading(plain)]
-
-
-def _put_back(swap: Swap, present: Sequence[Message], log: Log) -> list[Message]:
-    """A bystander of the edit that pruning has trimmed since stays trimmed: undo never reverses pruning."""
-    trimmed = {message.origin: message for message in present if log.whole(message) is not message}
-    before = [log.messages[message_id] for message_id in swap.before]
-    return [
-        trimmed[old.origin] if old.origin in trimmed and log.whole(trimmed[old.origin]).text == old.text else old
-        for old in before
-    ]
-
-
-def _reading(messages: Sequence[Message]) -> list[tuple[object, ...]]:
-    return [(message.origin, message.role, message.blocks) for message in messages]
+    return Replacement([target], [log.whole(target)])

@@ -1,11 +1,17 @@
-"""All that a person has set up for one session. The store keeps it as one value."""
+"""All that a person has set up for one session. The store keeps it as one value.
 
+An edit is an intent. It names its target by origin, and becomes changes to the log only when the session's next step
+is due. Taking back an edit that the host has logged is one more edit, which lists the ones that it reverts.
+"""
+
+import re
 from collections.abc import Iterable
 from enum import StrEnum
 
 from msgspec import Struct, structs
 
 from trimtab.context.log import Log
+from trimtab.context.message import short_id
 from trimtab.context.redaction import Redaction, Redactor
 from trimtab.editing.prompt import MergedPrompt, merge_prompt, shows_override
 
@@ -18,37 +24,44 @@ class Kind(StrEnum):
     BRING_BACK = "bring_back"
     UNDO = "undo"
     RESTORE = "restore"
+    REVERT = "revert"
+
+
+HIDING = (Kind.DELETE, Kind.ROLLBACK)  # These leave a placeholder, which is the last message of each of their swaps.
+REVERSING = (Kind.UNDO, Kind.REVERT, Kind.RESTORE)
+REMOVING = (Kind.REPLACE, *HIDING)  # These take text away from the model.
 
 
 class Stage(StrEnum):
-    PREVIEWED = "previewed"
-    QUEUED = "queued"
-    SENT = "sent"
+    PREVIEWED = "previewed"  # Only the page shows it.
+    QUEUED = "queued"  # It waits for the session's next step.
+    SENT = "sent"  # The host has been given its changes.
     APPLIED = "applied"
 
 
 class Swap(Struct, frozen=True):
     """What one change of an edit did, so that it can be reversed however the host logged it."""
 
-    before: tuple[str, ...]  # message ids
-    after: tuple[str, ...]  # origins
+    before: tuple[str, ...]  # The ids of the messages that it hid.
+    after: tuple[str, ...]  # The origins of the messages that it showed in their place.
 
 
 class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An intent. It becomes changes only when it is due, because the surface may move until then."""
 
-    id: str  # also the batch of its changes
+    id: str  # This is also the batch of its changes.
     kind: Kind
-    time: float  # when it was made or, if that was later, queued
-    target: str = ""  # an origin; for a restore, the snapshot
-    last: str = ""  # for a rollback, the origin of the last message that the person saw
+    time: float  # When it was made, or when it was queued if that was later.
+    target: str = ""  # A message's origin. For a restore, it is the snapshot's id.
+    last: str = ""  # For a rollback, the origin of the last message that the person saw.
     content: str = ""
-    seen: str = ""  # a digest of the result that `content` replaces
+    seen: str = ""  # A digest of the result that `content` replaces.
     base: str | None = None  # For a prompt, the text that the person saw. Without it, `content` replaces all.
-    reverts: tuple[str, ...] = ()  # edit ids
+    reverts: tuple[str, ...] = ()  # The ids of the edits that it takes back.
+    pins: frozenset[str] = frozenset()  # The origins that it pinned. Undoing it unpins them.
     queued: bool = False
-    swaps: tuple[Swap, ...] | None = None  # set when it is handed to the host
-    final: bool = False  # a reset took it out of the undo history
+    swaps: tuple[Swap, ...] | None = None  # These are set when it is handed to the host.
+    final: bool = False  # A reset has taken it out of the undo history.
 
     def redacted(self, redactor: Redactor) -> "Edit":
         return structs.replace(self, content=redactor.text(self.content), base=self.base and redactor.text(self.base))
@@ -62,7 +75,7 @@ class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
         return prompt == self.content if self.base is None else shows_override(self.base, self.content, prompt)
 
     def stage(self, log: Log) -> Stage:
-        """Only the log says what is applied, so a crash on either side cannot make the two disagree."""
+        """How far the host has come with it. Applied means logged, so a crash cannot apply it twice or lose it."""
         if not self.queued:
             return Stage.PREVIEWED
         if self.kind is Kind.PROMPT:
@@ -87,19 +100,24 @@ class Snapshot(Struct, frozen=True, kw_only=True):
     time: float
     segment_count: int
     edit_ids: frozenset[str]
-    waiting: tuple[Edit, ...]  # not applied yet, so an undo would drop them without a trace
+    waiting: tuple[Edit, ...]  # These were not applied yet, so an undo would drop them without a trace.
     marks: dict[str, str]
+    rollback_target: str = ""  # If a rollback took the snapshot, the origin of the last message that it kept.
+
+    @property
+    def is_before_rollback(self) -> bool:
+        return re.fullmatch(r"rollback_to_\d+", self.label) is not None  # dsh-ctm's clients expect this label.
 
 
 class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     realtime: bool | None = None  # None follows the setting `apply_for_real`
     edits: tuple[Edit, ...] = ()
     snapshots: tuple[Snapshot, ...] = ()
-    pins: frozenset[str] = frozenset()  # origins
-    marks: dict[str, str] = {}  # manual effectiveness, by origin
+    pins: frozenset[str] = frozenset()  # The origins of the pinned messages.
+    marks: dict[str, str] = {}  # The verdicts that a person has set, by origin.
     paused: bool = False
     prune_requested: bool = False
-    apply_error: str | None = None  # the code of the last edit that failed at its step
+    apply_error: str | None = None  # The refusal's code for the last edit that failed at its step.
     dropped: tuple[DroppedEdit, ...] = ()
     redactions: tuple[Redaction, ...] = ()  # No undo, restore or reset removes one.
 
@@ -127,13 +145,23 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def spared(self) -> frozenset[str]:
-        """What pruning leaves alone: pins, and a person's own wording."""
-        return self.pins | {edit.target for edit in self.real_edits if edit.kind is Kind.REPLACE}
+        """What pruning leaves alone: pins, and a person's own wording, even if that is only a preview."""
+        edits = (*self.real_edits, *(edit for edit in self.edits if not edit.queued))
+        return self.pins | {edit.target for edit in edits if edit.kind is Kind.REPLACE}
+
+    @property
+    def fingerprint(self) -> str:
+        """It changes when a person adds, drops or queues an edit, and not when the agent takes a step."""
+        return short_id(str(self.realtime), *(f"{edit.id} {edit.queued}" for edit in self.edits))
 
     def with_redactions(self, redactions: Iterable[Redaction]) -> "EditState":
         """Add those that are new, and take their secrets out of every text that this state holds."""
         added = tuple(redaction for redaction in redactions if redaction not in self.redactions)
-        return structs.replace(self, redactions=self.redactions + added).redacted() if added else self
+        if not added:
+            return self
+        # An edit's digest of the result that it replaces would no longer match once that result is redacted.
+        edits = tuple(structs.replace(edit, seen="") for edit in self.edits)
+        return structs.replace(self, edits=edits, redactions=self.redactions + added).redacted()
 
     def redacted(self) -> "EditState":
         redactor = self.redactor
@@ -173,7 +201,7 @@ def with_overrides(prompt: str, overrides: Iterable[Edit]) -> MergedPrompt:
 
 
 def in_force(edits: Iterable[Edit]) -> list[Edit]:
-    """Those that no later undo or restore, itself in force, has reverted."""
+    """Those that no later undo, revert or restore, itself in force, has reverted."""
     reverted: set[str] = set()
     standing = []
     for edit in reversed(list(edits)):

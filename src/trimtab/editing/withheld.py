@@ -4,9 +4,7 @@ from trimtab.context.log import Log
 from trimtab.context.message import Message
 from trimtab.context.originals import behind
 from trimtab.context.pairing import balanced_span
-from trimtab.editing.state import Edit, EditState, Kind, Stage
-
-REMOVING = (Kind.REPLACE, Kind.DELETE, Kind.ROLLBACK)
+from trimtab.editing.state import REMOVING, Edit, EditState, Kind, Stage
 
 
 def withheld_origins(edit_state: EditState, log: Log) -> frozenset[str]:
