@@ -94,9 +94,11 @@ class Site(Catalog):
     def extend(self, *entries):
         self.on_loop(self.first.extend, entries)
 
-    def step(self):
-        """Do what a host does before a request, and return the texts that the model would get."""
+    def step(self, accepted=True):
+        """Do what a host does for a request, and return the texts that the model gets."""
         self.on_loop(self.first.step, time.time())
+        if accepted:
+            self.extend(Request(model=MODEL, time=time.time()))
         return [message.text for message in self.first.log.surface]
 
     def fetch(self, path, body=None, headers=BEARER, method=None):
@@ -139,4 +141,22 @@ def serving(*sessions, listings=None, embedded=False, port=0):
         yield site
     finally:
         site.loop.call_soon_threadsafe(site.stopped.set)
+        thread.join()
+
+
+@contextmanager
+def growing(site, every_s=0.3):
+    """The agent adds a step at each interval."""
+    stopped = threading.Event()
+
+    def grow():
+        while not stopped.wait(every_s):
+            site.extend(*read_step("more", text="Short."))
+
+    thread = threading.Thread(target=grow)
+    thread.start()
+    try:
+        yield
+    finally:
+        stopped.set()
         thread.join()

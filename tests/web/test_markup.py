@@ -38,12 +38,12 @@ class Checker(HTMLParser):
         assert dict(attributes).get("href", "https://").startswith("https://")
 
 
-@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join), st.sampled_from(PIECES))
-def test_no_text_becomes_an_active_element(text, query):
+@given(st.lists(st.sampled_from(PIECES), max_size=12).map("".join))
+def test_no_text_becomes_an_active_element(text):
     for html in (
         markup.markdown(text),
         markup.prose_excerpt(text),
-        markup.excerpt(text, query),
+        markup.excerpt(text),
         markup.highlighted(text, "page.html"),
     ):
         Checker().feed(html)
@@ -60,10 +60,9 @@ def test_a_text_past_the_limits_is_shown_plain():
     assert "<span" not in markup.highlighted("x = 1; " * markup.MAX_FORMATTED_LINE_CHARS, "a.py")
 
 
-def test_an_excerpt_folds_at_240_characters_or_shows_the_match():
+def test_an_excerpt_folds_at_240_characters():
     text = "a" * 500 + "Needle" + "b" * 500
     assert markup.excerpt(text) == "a" * 240 + "…"
-    assert markup.excerpt(text, "needle") == f"…{'a' * 60}<mark>Needle</mark>{'b' * 174}…"
 
 
 def test_counts_have_three_digits_at_most():

@@ -26,6 +26,10 @@ def step(site):
     site.step()
 
 
+def end_session(site):
+    site.first.capabilities = HostCapabilities(writable=False)
+
+
 def summarise(site):
     """The host compacts all that stands between the first prompt and the last."""
     span = tuple(message.id for message in site.first.log.surface.messages[3:-1])
@@ -34,7 +38,7 @@ def summarise(site):
 
 REAL, PRUNE = op("setRealtime", enabled=True), op("pruneNow")
 EDIT, DELETE = op("replace", segmentId="seg-2", content="Fix it."), op("delete", segmentId="seg-4")
-ROLLBACK = op("rollback", turnIndex=7)
+ROLLBACK, REVERT = op("rollback", turnIndex=7), op("revert", segmentId="seg-4")
 LOG_FILE, NO_ROLES = (
     {"capabilities": HostCapabilities(writable=False)},
     {"capabilities": HostCapabilities(keeps_roles=False)},
@@ -71,11 +75,16 @@ CASES = [
     ("error", "redaction_too_long", None, [op("redact", text="long " * 5000)], {}),
     ("error", "redaction_of_marker", None, [op("redact", text="key=[redacted]")], {}),
     ("warn", "nothing_to_undo", None, [op("undo")], {}),
-    ("warn", "undo_unavailable", None, [REAL, DELETE, step, summarise, op("undo")], {}),
+    ("warn", "nothing_to_undo", None, [REAL, DELETE, step, summarise, op("undo")], {}),
+    ("warn", "undo_unavailable", None, [REAL, DELETE, step, end_session, op("undo")], {}),
+    ("warn", "nothing_to_revert", None, [REVERT], {}),
+    ("ok", "reverted", None, [DELETE, REVERT], {}),
+    ("ok", "revert_queued", None, [REAL, DELETE, step, REVERT], {}),
+    ("ok", "unchanged", None, [EDIT, EDIT], {}),
+    ("ok", "replaced_system", None, [op("replace", segmentId="seg-system", content="{{cwd}}")], {}),
     ("warn", "session_not_live", None, [REAL, EDIT], LOG_FILE),
     ("error", "segment_not_found", None, [op("replace", segmentId="seg-99", content="x")], {}),
     ("error", "segment_not_found", None, [op("override", segmentId="nonsense", value="stale")], {}),
-    ("error", "invalid_template", None, [op("replace", segmentId="seg-system", content="{{cwd}}")], {}),
     ("error", "empty_content", None, [op("replace", segmentId="seg-2", content=" ")], {}),
     ("error", "protected_segment", None, [op("replace", segmentId="seg-1", content="x")], {}),
     ("error", "nothing_to_delete", None, [op("delete", segmentId="seg-99")], {}),
@@ -87,7 +96,6 @@ CASES = [
     ("error", "invalid_effectiveness", None, [op("override", segmentId="seg-2", value="great")], {}),
     ("error", "segment_gone", None, [summarise, op("replace", segmentId="seg-4", content="x")], {}),
     ("error", "unbalanced_edit", None, [REAL, op("replace", segmentId="seg-3", content="x")], NO_ROLES),
-    ("error", "unbalanced_edit", None, [REAL, op("rollback", turnIndex=3)], {}),
     ("error", "nothing_to_bring_back", None, [op("bringBack", segmentId="seg-4")], {}),
     ("error", "stale_version", None, [DELETE | {"expectedVersion": 1}], {}),
     ("error", "unknown_op", None, [op("explode")], {}),

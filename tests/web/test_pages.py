@@ -62,14 +62,14 @@ def test_a_page_grows_for_its_reader_up_to_the_limit():
     with serving(long_session(400)) as site:
         origin = site.first.log.by_seq(100).origin
         found = shown(site.html(keep=origin))
-        assert (found[1], len(found)) == ("seg-80", MAX_PAGE_SEGMENTS + 1)
+        assert (found[1], len(found)) == ("seg-100", MAX_PAGE_SEGMENTS + 1)
         assert "seg-100" in shown(site.html(segment=origin))
 
 
-def test_the_system_prompt_is_shown_once_but_a_past_request_has_all_that_it_carried():
+def test_every_system_prompt_that_is_sent_is_shown_and_only_the_newest_can_be_edited():
     with serving(session_of(prompt("Old rules."), person("Go."), prompt("New rules."), request())) as site:
-        assert shown(site.html()) == ["seg-system", "seg-1"]
-        assert "Old rules." not in site.html()
+        assert shown(site.html()) == ["seg-system", "seg-0", "seg-1"]
+        assert site.state("replace", segmentId="seg-0", content="x")["notice"]["code"] == "protected_segment"
         assert re.search("Old rules.*Go.*New rules", site.html(request=1).partition('id="segments"')[2], re.DOTALL)
 
 
@@ -118,7 +118,9 @@ def test_a_rewrite_that_has_not_paid_yet_shows_as_a_loss():
         site.step()
         site.extend(request(uncached=1000))
         assert site.first.savings().net_usd < 0
-        assert re.search(r'id="net-usd".*?class="value">−\$0\.\d+<', site.html(tab="pruning"), re.DOTALL)
+        assert re.search(
+            r'id="net-usd"\s*>\s*<dt>Extra cost</dt>\s*<dd class="value">\$0\.\d+<', site.html(tab="pruning"), re.DOTALL
+        )
 
 
 def test_the_dialog_warns_of_uploads_only_where_the_host_makes_them(site):

@@ -4,10 +4,12 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
+from trimtab.analysis.keys import KeyFinder
 from trimtab.analysis.similarity import NearCopies
 from trimtab.context.change import Change
 from trimtab.context.log import Log, Request
 from trimtab.context.message import Call, Message, Role, Source
+from trimtab.context.pairing import OpenCalls
 from trimtab.context.usage import Usage
 
 
@@ -22,14 +24,15 @@ class Outline:
     def __init__(self, log: Log) -> None:
         self.log = log
         self.copies = NearCopies()
-        self.calls: dict[str, Call] = {}  # the call that a result answers, by the result's origin
-        self.requests: dict[str, int] = {}  # the request that a reply answers, by the reply's origin
-        self.positions: dict[str, int] = {}  # where in the log a message first stands, by its origin
+        self.keys = KeyFinder(log)
+        self.calls: dict[str, Call] = {}  # The call that a result answers, by the result's origin.
+        self.requests: dict[str, int] = {}  # The request that a reply answers, by the reply's origin.
+        self.positions: dict[str, int] = {}  # Where in the log a message first stands, by its origin.
         self._request_places: dict[int, Place] = {}
         self._turn_requests: dict[int, list[int]] = defaultdict(list)
         self._step_requests: dict[Place, int] = {}
         self._places: dict[str, Place] = {}
-        self._open_calls: dict[str | None, Call] = {}
+        self._open_calls = OpenCalls()
         self._place, self._new_turn = Place(0, 0), True
         self._entry_count = self._request_count = self._change_count = 0
 
@@ -60,17 +63,17 @@ class Outline:
         return None if request is None else self.log.requests[request].request.usage
 
     def turn_usage(self, turn: int) -> Usage:
-        """Of all its requests, those whose steps are hidden by now included."""
+        """The sum over all of the turn's requests, including those whose steps are hidden by now."""
         usages = (self.log.requests[request].request.usage for request in self._turn_requests.get(turn, ()))
         return sum(filter(None, usages), Usage())
 
     def last_request(self, turn: int) -> Request | None:
-        """The turn's last one that was measured."""
+        """The turn's last request that was measured."""
         requests = (self.log.requests[index].request for index in reversed(self._turn_requests.get(turn, ())))
         return next((request for request in requests if request.usage), None)
 
     def step_request(self, turn: int, step: int) -> int | None:
-        """Its index in the log. Of a step that was tried again, the last."""
+        """The index of a step's request. If the step was tried again, it is the last try's."""
         return self._step_requests.get(Place(turn, step))
 
     def _add_message(self, message: Message) -> None:
@@ -100,9 +103,9 @@ class Outline:
 
     def _pair(self, message: Message) -> None:
         if message.role is Role.ASSISTANT:
-            self._open_calls.update((call.id, call) for call in message.calls)
-        elif message.call_id in self._open_calls:
-            self.calls.setdefault(message.origin, self._open_calls[message.call_id])
+            self._open_calls.add(message)
+        elif message.role is Role.TOOL and (answered := self._open_calls.answer(message)):
+            self.calls.setdefault(message.origin, answered[1])
 
     def _place_request(self, place: Place) -> None:
         request = self._request_count - 1

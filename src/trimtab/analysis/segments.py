@@ -19,12 +19,12 @@ CacheStatus = Literal["hit", "miss", "partial", "unknown"]
 
 class Segment(Struct, frozen=True, gc=False):
     id: str
-    index: int  # `turn_index` on the wire
+    index: int  # This is `turn_index` in a reply of `/ctm`.
     message: Message
     place: Place
     cache: CacheStatus
     effectiveness: Effectiveness
-    edit: Kind | None  # of the latest manual edit that made or hides it
+    edit: Kind | None  # The kind of the latest manual edit that made the message, or that hides it.
     stage: Stage | None
     hidden: bool
 
@@ -39,14 +39,14 @@ class Segments:
     def __init__(self, view: View, outline: Outline, rows: Sequence[Row] | None = None) -> None:
         """`rows` stand in for the view's own, to show a past request."""
         self.view, self.outline, self.rows = view, outline, view.rows if rows is None else rows
-        self._verdicts: list[Effectiveness] = []  # of the last rows
+        self._verdicts: list[Effectiveness] = []  # These belong to the last rows.
 
     @cached_property
     def places(self) -> list[Place]:
         return self.outline.places([row.message for row in self.rows])
 
     def index_of(self, origin: str) -> int | None:
-        """The row that shows a message, or the receipt that stands for it."""
+        """The row that shows a message, or the receipt or placeholder that stands for it."""
         return self._indexes.get(origin)
 
     def prompt(self) -> Segment:
@@ -54,7 +54,7 @@ class Segments:
         return self._segment(0, INJECTED)
 
     def select(self, indexes: Sequence[int]) -> list[Segment]:
-        """`indexes` ascend."""
+        """The segments at these positions, which must be in ascending order."""
         if indexes and len(self.rows) - indexes[0] > len(self._verdicts):
             self._verdicts = effectiveness(self.rows[indexes[0] :], self.view.edit_state.marks, self.outline.copies)
         return [self._segment(at, self._verdicts[at - len(self.rows)]) for at in indexes]
@@ -69,7 +69,7 @@ class Segments:
             "unknown" if hits is None else "hit" if index < hits else "miss",
             verdict,
             row.edit.kind if row.edit else None,
-            row.edit.stage(self.view.log) if row.edit else None,
+            self.view.delivery.stage(row.edit) if row.edit else None,
             row.hidden,
         )
 
@@ -80,6 +80,9 @@ class Segments:
             if row.message.source is Source.RECEIPT:
                 indexes.update((covered.origin, at) for covered in self.view.log.covers.get(row.message.origin, ()))
             indexes[row.message.origin] = at
+        for origin, placeholder in self.view.placeholders.items():
+            if placeholder in indexes:
+                indexes.setdefault(origin, indexes[placeholder])
         return indexes
 
     @cached_property
@@ -88,9 +91,10 @@ class Segments:
         usage = last_usage(self.view.log)
         if usage is None:
             return None
+        sizes = self.view.log.sizes
         room = usage.cache_read
         for at, row in enumerate(self.rows):
-            room -= row.message.tokens
+            room -= sizes.tokens(row.message)
             if room < 0 or self._is_unlogged(row):
                 return at
         return len(self.rows)

@@ -12,6 +12,10 @@ SCHEDULE = {
     "too_soon": "The last rewrite was only a few steps ago.",
     "frees_too_little": "The prompt is above the soft limit, but a batch would not free enough to last.",
     "nothing_to_prune": "Nothing is left that pruning may cut.",
+    "reread": "The agent said that a file is unchanged, so the text that was cut from it comes back.",
+    "too_early": "Nothing is old and large enough to be cut yet.",
+    "window_unconfirmed": "The newest result may not fit, but only a table says so, and it is sent whole.",
+    "dry_run": "The setting dry_run is on, so batches are only planned.",
     "disabled": "Pruning is switched off.",
     "paused": "Pruning is paused for this session.",
     "not_live": "This session is only being viewed.",
@@ -32,6 +36,9 @@ RESULT = {
     "superseded": "Later output repeats nearly all of it.",
     "low_value": "Only some of its lines are likely to be needed.",
     "finished_read": "It is an old read with nothing that is likely to be needed.",
+    "old_image": "Later images have replaced its image.",
+    "spent_write": "Its call's large arguments are used up.",
+    "read_again": "The model has just read this file again.",
     "host_shortened": "The host has shortened it.",
 }
 
@@ -44,6 +51,7 @@ RECEIPT = {
     "tool_not_allowed": "Its tool is not in compact_tools.",
     "has_effect": "Its call may have changed something.",
     "evidence": "It reports an error or holds an evidence word.",
+    "carries_text": "It carries a person's message or a folder's rules.",
     "other_blocks": "It holds more than text.",
     "long_step": "The assistant said or reasoned too much in its step.",
     "ranked_high": "It ranks too high on need or effect.",

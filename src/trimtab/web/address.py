@@ -11,24 +11,28 @@ from trimtab.web.guard import Rejection
 
 Tab = Literal["context", "pruning", "waste", "history"]
 Position = Annotated[int, Meta(ge=0)]
+# A link to another view leaves these fields behind.
+TRANSIENT = {"segment": "", "open": "", "in_place": False, "keep": "", "count": 0}
 
 
 class Address(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    session: str = ""  # empty for the list of sessions
+    session: str = ""  # It is empty for the list of sessions.
     lang: str = ""
     theme: str = ""
     tab: Tab = "context"
     dry_run: bool = False
-    request: Annotated[int, Meta(ge=1)] | None = None  # counted from 1; None is the present
+    request: Annotated[int, Meta(ge=1)] | None = None  # Counted from 1. None means the present.
     q: str = ""
     role: str = ""
     tool: str = ""
     verdict: str = ""
-    start: Position | None = None  # of the page, among the matches
-    segment: str = ""  # the origin to show
-    # Only the page's script sends these two, when it draws the page again.
-    open: str = ""  # origins of the unfolded cards, joined by commas
-    keep: str = ""  # the origin that is being read, which new messages must not push off the page
+    start: Position | None = None  # Where among the matches the page starts.
+    segment: str = ""  # The origin of the card to show.
+    # Only the page's script sends the rest, when it draws the page again.
+    open: str = ""  # The origins of the unfolded cards, joined by commas.
+    in_place: bool = False  # The reader has not moved, so `segment` must not lead anywhere else.
+    keep: str = ""  # The origin of the card with which the page must start, so that new messages push nothing off.
+    count: Position = 0  # How many cards the page holds, if it does not reach the end.
 
     @classmethod
     def parse(cls, query: Mapping[str, str]) -> "Address":
@@ -43,7 +47,7 @@ class Address(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def link(self, **changes: Any) -> str:
         """This view with some changes. Addresses are relative, so a host may serve the page under any prefix."""
-        target = structs.replace(self, **{"segment": "", "open": "", "keep": "", **changes})
+        target = structs.replace(self, **(TRANSIENT | changes))
         return f"view?{urlencode(msgspec.to_builtins(target), errors='replace')}"
 
     def fresh(self, **fields: Any) -> str:

@@ -6,16 +6,19 @@ from contextlib import suppress
 
 from aiohttp import web
 
+from trimtab.context.message import Message, Opaque
 from trimtab.editing.operations import AnyOperation, Notice
+from trimtab.editing.view import View
 from trimtab.sessions.catalog import Catalog
 from trimtab.sessions.session import Session
 from trimtab.web import contract
 from trimtab.web.address import Address
 from trimtab.web.guard import HEADERS, Rejection
+from trimtab.web.images import inline_image
 from trimtab.web.state import state
 
-EVENT_GAP_S = 0.1  # a burst of changes becomes one event
-KEEP_ALIVE_S = 3  # also how soon a change shows that nothing announces, such as a new log file
+EVENT_GAP_S = 0.1  # A burst of changes within this time becomes one event.
+KEEP_ALIVE_S = 3  # This is also how soon the page shows a change that nothing announces, such as a new log file.
 
 
 class Api:
@@ -26,7 +29,7 @@ class Api:
 
     def ctm(self, request: web.Request, body: bytes) -> web.Response:
         envelope, operation = read_operation(body)
-        session = find_session(self._catalog, envelope.session_id, status=500)  # dsh-ctm's status for it
+        session = find_session(self._catalog, envelope.session_id, status=500)  # dsh-ctm answers so.
         notice = Notice("error", "unknown_op") if operation is None else session.perform(operation)
         return reply(contract.Success(ok=True, state=state(session, notice, brief=envelope.brief)))
 
@@ -37,16 +40,19 @@ class Api:
         """A segment's whole text, as a JSON string, since that can hold a lone surrogate."""
         view = find_session(self._catalog, request.query.get("session", "")).view
         segment_id = request.query.get("segment", "")
-        row = view.find(segment_id)
-        message = row.message if row else view.named(segment_id)
-        if number := Address.parse(request.query).request:
-            seen = (
-                view.log.surface_at(view.log.requests[number - 1].position) if number <= len(view.log.requests) else ()
-            )
-            message = next((old for old in reversed(list(seen)) if view.segment_id(old) == segment_id), None)
-        if message is None:
-            raise Rejection(404, f"This session has no segment {segment_id!r}.")
-        return web.json_response(message.text)
+        message = _find_message(view, segment_id, Address.parse(request.query).request)
+        return web.json_response((view.log.whole(message) if request.query.get("untrimmed") else message).text)
+
+    def image(self, request: web.Request, body: bytes) -> web.Response:
+        """The image that is one block of one version of a message."""
+        log = find_session(self._catalog, request.query.get("session", "")).view.log
+        message = log.messages.get(request.query.get("message", ""))
+        blocks = {str(at): block for at, block in enumerate(message.blocks if message else ())}
+        block = blocks.get(request.query.get("block", ""))
+        image = inline_image(block) if isinstance(block, Opaque) else None
+        if image is None or (data := image.decode()) is None:
+            raise Rejection(404, "This session has no such image.")
+        return web.Response(body=data, content_type=image.media_type)
 
     async def events(self, request: web.Request) -> web.StreamResponse:
         """Server-sent events: the session's version, at once and after each change. Without a session, the list's."""
@@ -60,7 +66,7 @@ class Api:
             loop.call_soon_threadsafe(changed.set)
 
         def version() -> int:
-            session.refresh()  # another process may share the store
+            session.refresh()  # Another process may share the store.
             return session.version
 
         session.watchers.add(on_change)
@@ -97,6 +103,19 @@ class Api:
         self._closing = True
         for changed in self._streams:
             changed.set()
+
+
+def _find_message(view: View, segment_id: str, request_number: int | None) -> Message:
+    if request_number is None:
+        row = view.find(segment_id)
+        found = [row.message if row else view.named(segment_id)]
+    else:
+        requests = view.log.requests[request_number - 1 : request_number]
+        seen = (message for sent in requests for message in view.log.surface_at(sent.position))
+        found = [message for message in seen if view.segment_id(message) == segment_id]
+    if not found or found[-1] is None:
+        raise Rejection(404, f"This session has no segment {segment_id!r}.")
+    return found[-1]
 
 
 def reply(body: contract.Success | contract.Failure, status: int = 200) -> web.Response:

@@ -1,18 +1,24 @@
 """One message as the page draws it."""
 
+import json
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import takewhile
 
 from trimtab.analysis.diff import Hunk, cut, diff
 from trimtab.analysis.outline import Outline
 from trimtab.context.calls import Kind, arguments_of, classify
-from trimtab.context.message import Call, Message, Opaque, Role, Source
+from trimtab.context.carriers import CarriedKind, carried_parts
+from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Source
 from trimtab.editing.editor import is_protected
 from trimtab.pruning.plan import Assessment
+from trimtab.web.images import inline_image
 
-MAX_SHOWN_CHARS = 300_000  # Copy gives the rest
+MAX_SHOWN_CHARS = 300_000  # Copy gives the rest.
+MAX_CARRIED_PARTS = 20
+PROSE_SOURCES = (Source.PERSON, Source.MODEL, Source.PROMPT, Source.SUMMARY)  # These are shown as Markdown.
 SUBJECT_CHARS = 160
 SUBJECT_KEYS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "url", "description", "input")
 
@@ -20,6 +26,7 @@ SUBJECT_KEYS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "
 _PREAMBLE = re.compile(
     r"(?:<\w+>(?:.*</\w+>)?\n)+|(?:Chunk ID|Command|Exit code|Script completed).*\n(?:.*\n){,5}?Output:\n"
 )
+_REMINDER_TAG = re.compile(r"</?system-reminder[^>\n]{0,90}>")
 _LONG_PATH = re.compile(r"(?:[A-Z]:)?(?:[/\\][^/\\\s]+){3,}((?:[/\\][^/\\\s]+){2})")
 
 
@@ -30,8 +37,16 @@ def subject(call: Call) -> str:
     value = next((value for value in values if value and isinstance(value, str | list)), "")
     text = value if isinstance(value, str) else " ".join(str(item) for item in value if isinstance(item, str))
     if long_path := _LONG_PATH.fullmatch(text[:1000]):
-        return f"…{long_path[1]}"  # its end tells more than its start
+        return f"…{long_path[1]}"  # A path's end tells more than its start.
     return " ".join(text[: 2 * SUBJECT_CHARS].split())[:SUBJECT_CHARS]
+
+
+def shown_arguments(call: Call) -> list[tuple[str, str]]:
+    """Each argument's name and value. A text is shown as it is, without JSON's escapes."""
+    return [
+        (name, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False))
+        for name, value in arguments_of(call).items()
+    ]
 
 
 @dataclass
@@ -44,6 +59,31 @@ class Card:
     def assessment(self) -> Assessment | None:
         """A result is scored when it is first looked up."""
         return self.assessments.get(self.message.origin) if self.message.role is Role.TOOL else None
+
+    @property
+    def tokens(self) -> int:
+        return self.outline.log.sizes.tokens(self.message)
+
+    @property
+    def whole_tokens(self) -> int:
+        return self.outline.log.sizes.tokens(self.whole)
+
+    @property
+    def reasoning_tokens(self) -> int:
+        """This includes reasoning that the provider counts but does not show."""
+        return self.outline.log.sizes.reasoning_tokens(self.message)
+
+    @property
+    def lost_reasoning(self) -> bool:
+        first = self.outline.log.versions.get(self.message.origin, [self.message])[0]
+        return self.message.role is Role.ASSISTANT and _has_reasoning(first) and not _has_reasoning(self.message)
+
+    @cached_property
+    def carried(self) -> list[tuple[CarriedKind, str]]:
+        """The parts of a result that are not the tool's output, and that pruning keeps whole."""
+        parts = carried_parts(self.text) if self.message.role is Role.TOOL else []
+        kept = [part for part in parts if part.kind is not CarriedKind.STATUS][:MAX_CARRIED_PARTS]
+        return [(part.kind, _REMINDER_TAG.sub("", self.text[part.start : part.stop]).strip()) for part in kept]
 
     @property
     def call(self) -> Call | None:
@@ -65,13 +105,10 @@ class Card:
     def reasoning(self) -> str:
         return self.message.reasoning[:MAX_SHOWN_CHARS]
 
-    def preview(self, query: str) -> str:
-        """The text that a folded card takes its excerpt from: the one that a search has matched."""
+    @property
+    def preview(self) -> str:
+        """The text that a folded card takes its excerpt from."""
         message = self.message
-        texts = filter(None, (message.text, message.reasoning, *(call.arguments for call in message.calls)))
-        matching = (text for text in texts if query and query.lower() in text.lower())
-        if found := next(matching, None):
-            return found
         preamble = _PREAMBLE.match(message.text, 0, 1000) if message.role is Role.TOOL else None
         return message.text[preamble.end() if preamble else 0 :].strip() or (message.text or message.reasoning).strip()
 
@@ -81,7 +118,7 @@ class Card:
 
     @property
     def is_prose(self) -> bool:
-        return self.message.source in (Source.PERSON, Source.MODEL, Source.PROMPT, Source.SUMMARY)
+        return self.message.source in PROSE_SOURCES
 
     @property
     def language(self) -> str:
@@ -92,8 +129,10 @@ class Card:
         return "diff" if action.kind is Kind.DIFF else action.viewed[0] if len(action.viewed) == 1 else ""
 
     @property
-    def attachments(self) -> list[str]:
-        return [block.kind for block in self.message.blocks if isinstance(block, Opaque)]
+    def attachments(self) -> list[tuple[str, int | None]]:
+        """The kind of each block that is not text and, if it is an image that can be shown, its position."""
+        blocks = [(at, block) for at, block in enumerate(self.message.blocks) if isinstance(block, Opaque)]
+        return [(block.kind, at if inline_image(block) else None) for at, block in blocks]
 
     @property
     def protected(self) -> bool:
@@ -101,7 +140,7 @@ class Card:
 
     @property
     def editable(self) -> bool:
-        return self.message.source is Source.PROMPT or not (self.protected or len(self.message.quotes) > 1)
+        return not self.protected and len(self.message.quotes) <= 1
 
     @property
     def prunable(self) -> bool:
@@ -127,10 +166,12 @@ class Card:
 
     @cached_property
     def changes(self) -> list[Hunk]:
-        """Against the first version. For the system prompt, against the last one that was different."""
+        """The difference from the first version or, for the system prompt, from the last earlier one that differs."""
         log, message = self.outline.log, self.message
         if message.source is Source.PROMPT:
-            earlier = [prompt for prompt in log.prompts if prompt.text != message.text][-1:]
+            older = list(takewhile(lambda prompt: prompt.id != message.id, log.prompts))
+            logged = log.prompts[: len(older) + 1]  # A waiting override has the id of the prompt that it replaces.
+            earlier = [prompt for prompt in logged if prompt.text != message.text][-1:]
         else:
             earlier = log.versions.get(message.origin, [])[:1]
         if not earlier or earlier[0].text == message.text:
@@ -144,4 +185,8 @@ class Card:
 
     @staticmethod
     def arguments(call: Call) -> list[tuple[str, str]]:
-        return [(name, str(value)[:MAX_SHOWN_CHARS]) for name, value in arguments_of(call).items()]
+        return [(name, value[:MAX_SHOWN_CHARS]) for name, value in shown_arguments(call)]
+
+
+def _has_reasoning(message: Message) -> bool:
+    return any(type(block) is Reasoning for block in message.blocks)

@@ -83,7 +83,7 @@ class Segment(Wire):
     tool_calls: list[ToolCall]
     block_types: list[str]
     origin: Annotated[str, Meta(description="The id that markers and links use. It survives every change.")] = ""
-    pending: Annotated[bool, Meta(description="Its edit waits for the session's next step.")] = False
+    pending: Annotated[bool, Meta(description="No request has carried its edit yet.")] = False
     pinned: bool = False
     truncated: Annotated[bool, Meta(description="`content` is cut. `GET /ctm/text` has all of it.")] = False
     usage: ReplyUsage | msgspec.UnsetType = msgspec.UNSET
@@ -140,6 +140,7 @@ class State(Wire):
     notice: Notice | None
     intercept_error: None
     apply_error: Annotated[str | None, Meta(description="The code of the last edit that failed at its step.")]
+    edits_version: Annotated[str, Meta(description="Changes only with the edits. Send it as `expectedEdits`.")] = ""
 
 
 class Success(Wire):

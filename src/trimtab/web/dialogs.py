@@ -1,66 +1,94 @@
 """What a dialog says before a person confirms an operation. It is drawn again whenever the session moves."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import msgspec
 
 from trimtab.analysis.impact import Impact
 from trimtab.context.message import Message, Role
+from trimtab.context.redaction import Redaction, Redactor
 from trimtab.editing import operations as ops
+from trimtab.editing.view import SYSTEM_SEGMENT, View
 from trimtab.sessions.session import Session
 from trimtab.web.guard import Rejection
+
+ALWAYS_REAL = ("bringBack", "undo", "revert")
+TYPED_FIELDS = ("content", "text", "base")  # The script adds these, so that a dialog's HTML need not repeat them.
 
 
 class Question(msgspec.Struct, frozen=True, kw_only=True):
     """The body of `POST /ctm/dialog`."""
 
     do: str
-    target: str = ""  # a segment's id, or a snapshot's
-    draft: str | None = None  # the editor's text
-    base: str | None = None  # the segment's text when the editor was opened
+    target: str = ""  # A segment's id, or a snapshot's.
+    draft: str | None = None  # The text in the dialog's editor.
+    base: str | None = None  # The segment's text when the editor was opened.
 
 
 @dataclass(frozen=True)
 class Rehearsal:
+    """What an operation would do if it were confirmed now."""
+
     do: str
     target: Message | None
-    operation: dict[str, object]  # for `POST /ctm`, without the draft
+    operation: dict[str, object]  # The body for `POST /ctm`, without `TYPED_FIELDS`.
     refusal: str | None
     impact: Impact
     for_real: bool
     loses_roles: bool
-    overtaken: bool  # somebody else has changed the segment under the editor
+    overtaken: bool  # Somebody else has changed the segment while the editor was open.
+    holders: list[Message]  # For a redaction, the messages that hold the text.
 
 
 def rehearse(session: Session, question: Question) -> Rehearsal:
-    row = session.view.find(question.target)
-    operation = _operation(session, question)
+    view, operation = session.view, _operation(session, question)
+    row = view.find(question.target)
     notice, impact = session.rehearse(operation)
-    for_real = session.capabilities.writable and (session.realtime or question.do in ("bringBack", "undo"))
-    # The host takes back only user messages, and new bodies for results.
-    in_place = len(impact.shown) == 1 and impact.shown[0].role is not Role.ASSISTANT
-    keeps_roles = session.capabilities.keeps_roles or in_place or all(new.role is Role.USER for new in impact.shown)
+    refusal = notice.code if notice and notice.kind != "ok" and notice.code != "session_not_live" else None
+    for_real = session.capabilities.writable and (session.realtime or question.do in ALWAYS_REAL)
+    if notice and notice.code in ("undone", "reverted"):  # It only drops edits that the model has not been sent.
+        for_real = False
+    known_texts = (None, row.message.text, view.log.whole(row.message).text) if row else (question.base,)
     return Rehearsal(
-        question.do,
-        row.message if row else None,
-        {key: value for key, value in msgspec.to_builtins(operation).items() if key != "content"},
-        notice.code if notice and notice.kind != "ok" and notice.code != "session_not_live" else None,
-        impact,
-        for_real,
-        for_real and not keeps_roles,
-        row is not None and question.base not in (None, row.message.text),
+        do=question.do,
+        target=row.message if row else view.named(question.target),
+        operation={key: value for key, value in msgspec.to_builtins(operation).items() if key not in TYPED_FIELDS},
+        refusal=refusal,
+        impact=impact,
+        for_real=for_real,
+        loses_roles=for_real and not session.capabilities.keeps_roles and _needs_roles(impact.shown),
+        overtaken=question.base not in known_texts and question.target != SYSTEM_SEGMENT,
+        holders=_holders(operation.text, view) if isinstance(operation, ops.Redact) and not refusal else [],
     )
 
 
+def _needs_roles(shown: Sequence[Message]) -> bool:
+    """A host that cannot keep roles takes back only user messages, and a new body for one result."""
+    is_in_place = len(shown) == 1 and shown[0].role is not Role.ASSISTANT
+    return not is_in_place and any(message.role is not Role.USER for message in shown)
+
+
+def _holders(text: str, view: View) -> list[Message]:
+    """Each message is given once, as it will read afterwards."""
+    redactor, found = Redactor([Redaction.of(text)]), {}
+    for message in view.log.messages.values():
+        if (redacted := redactor.message(message)) is not message:
+            found[message.origin] = redacted
+    return list(found.values())
+
+
 def _operation(session: Session, question: Question) -> ops.AnyOperation:
-    fields: dict[str, object] = {"op": question.do, "sessionId": session.id, "expectedVersion": session.version}
-    row, rows = session.view.find(question.target), session.view.rows
-    fields |= {
+    fields = {
+        "op": question.do,
+        "sessionId": session.id,
+        "expectedEdits": session.edit_state.fingerprint,
         "segmentId": question.target,
         "snapshotId": question.target,
         "content": question.draft or "",
-        # Looked up each time, because a receipt may move the segment while the dialog is open.
-        "turnIndex": next((at for at, other in enumerate(rows) if other is row), len(rows)),
+        "text": question.draft or "",
+        "base": question.base,
+        "turnIndex": 0,  # The segment's id overrules it.
     }
     try:
         operation: ops.AnyOperation = msgspec.convert(fields, ops.AnyOperation)

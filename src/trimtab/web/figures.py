@@ -34,7 +34,12 @@ def usd(amount: float | None) -> str:
     if 0 < amount < 0.0001:
         return "<$0.0001"
     digits = 4 if 0 < abs(amount) < 0.01 else 2
-    return _signed(f"{'-' * (amount < 0)}${abs(amount):,.{digits}f}")
+    return f"{'−' if amount < 0 else ''}${abs(amount):,.{digits}f}"
+
+
+def about(figure: str) -> str:
+    """Mark a printed figure as an estimate, unless it is a bound or unknown."""
+    return figure if figure.startswith(("<", UNKNOWN)) else f"≈{figure}"
 
 
 def size(count_bytes: int | None) -> str:
@@ -56,5 +61,5 @@ def _signed(text: str) -> str:
 
 
 FILTERS: dict[str, Callable[..., str]] = {
-    function.__name__: function for function in (compact, exact, percent, usd, size, moment)
+    function.__name__: function for function in (compact, exact, percent, usd, about, size, moment)
 }

@@ -13,9 +13,9 @@ from pygments.formatters import HtmlFormatter
 from pygments.lexers import get_lexer_by_name
 from pygments.util import ClassNotFound
 
-MAX_FORMATTED_CHARS = 40_000  # a longer text is shown plain, since an agent's request may be waiting
-MAX_FORMATTED_LINE_CHARS = 1_000  # some lexers are quadratic in a line's length
-EXCERPT_CHARS, EXCERPT_LEAD_CHARS = 240, 60
+MAX_FORMATTED_CHARS = 40_000  # A longer text is shown plain, since an agent's request may be waiting.
+MAX_FORMATTED_LINE_CHARS = 1_000  # Some lexers are quadratic in a line's length.
+EXCERPT_CHARS = 240
 
 _BLANK_LINES = re.compile(r"\n\s*\n")
 _HEADING = re.compile(r"^#{1,6} +(.*\S)", re.MULTILINE)
@@ -28,20 +28,20 @@ class _Markdown(MarkdownIt):
 
 
 def _link_open(renderer: object, tokens: Sequence[Token], at: int, *_: object) -> str:
-    address = tokens[at].attrs["href"]  # empty for `[text]()`
+    address = tokens[at].attrs["href"]  # It is empty for `[text]()`.
     link = Markup('<a href="{0}" title="{0}" target="_blank" rel="noopener noreferrer">')
     return link.format(address) if address else "<a>"
 
 
 def _cell_open(renderer: object, tokens: Sequence[Token], at: int, *_: object) -> str:
-    return f"<{tokens[at].tag}>"  # without the inline style, which the content security policy forbids
+    return f"<{tokens[at].tag}>"  # The content security policy forbids the inline style.
 
 
 @functools.cache
 def _parser() -> MarkdownIt:
     options = {"html": False, "breaks": True, "highlight": lambda text, language, _: highlighted(text, language)}
     parser = _Markdown("commonmark", options).enable(["table", "strikethrough"])
-    parser.disable(["image", "reference"])  # a reference's definition would not be shown at all
+    parser.disable(["image", "reference"])  # A reference's definition would not be shown at all.
     parser.add_render_rule("link_open", _link_open)
     parser.add_render_rule("th_open", _cell_open)
     parser.add_render_rule("td_open", _cell_open)
@@ -72,22 +72,14 @@ def highlighted(text: str, language: str) -> Markup:
     return Markup(pygments.highlight(text, lexer, HtmlFormatter(nowrap=True)))
 
 
-def excerpt(text: str, query: str = "") -> Markup:
-    """The start of a text, or the first place where it matches a search."""
-    match = re.search(re.escape(query), text, re.IGNORECASE) if query else None
-    start = max(match.start() - EXCERPT_LEAD_CHARS, 0) if match else 0
-    stop = max(start + EXCERPT_CHARS, match.end() if match else 0)
-    before, after = "…" * (start > 0), "…" * (stop < len(text))
-    if match is None:
-        return escape(_BLANK_LINES.sub("\n", text[:stop]) + after)
-    return Markup("{}<mark>{}</mark>{}").format(
-        before + text[start : match.start()], match[0], text[match.end() : stop] + after
-    )
+def excerpt(text: str) -> Markup:
+    """The start of a text, without its blank lines."""
+    return escape(_BLANK_LINES.sub("\n", text[:EXCERPT_CHARS]) + ("…" if len(text) > EXCERPT_CHARS else ""))
 
 
 def prose_excerpt(text: str) -> Markup:
     """The start of a Markdown text as one paragraph. A link is not one here, since a click unfolds the card."""
-    start = _HEADING.sub(r"**\1**", text[:EXCERPT_CHARS]) + "…" * (len(text) > EXCERPT_CHARS)
+    start = _HEADING.sub(r"**\1**", text[:EXCERPT_CHARS]) + ("…" if len(text) > EXCERPT_CHARS else "")
     return Markup(_inline_parser().renderInline(start))
 
 

@@ -23,7 +23,7 @@ STATIC_FOLDER = Path(__file__).with_name("static")
 # Stated here, because the system's own table is wrong about scripts on some Windows machines.
 STATIC_TYPES = {".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
 LISTINGS_KEPT_S = 5
-QUICK_ABOVE_ENTRIES = 500  # a longer session is put on screen first, and assessed when the script asks again
+QUICK_ABOVE_ENTRIES = 500  # A longer session is put on screen first, and assessed when the script asks again.
 
 
 class Pages:
@@ -40,8 +40,12 @@ class Pages:
         first_paint = "redraw" not in request.query
         quick = first_paint and len(session.log.entries) > QUICK_ABOVE_ENTRIES
         report = Report(session, address, self._replays.latest(session), quick=quick)
-        subagents = [] if quick else [listing for listing in self._recent_listings() if listing.parent_id == session.id]
-        response = self._render(request, "session.html", report.address, report=report, subagents=subagents)
+        listings = () if quick else self._recent_listings()
+        subagents = [listing for listing in listings if listing.parent_id == session.id]
+        # A host that embeds the page opens the parent itself, whether or not this catalog has met it.
+        has_parent = self._embedded or any(listing.id == session.facts.parent_id for listing in listings)
+        values = {"report": report, "subagents": subagents, "has_parent": has_parent}
+        response = self._render(request, "session.html", report.address, **values)
         if not first_paint and report.simulated:
             self._replays.renew(session)
         return response

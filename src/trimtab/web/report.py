@@ -2,10 +2,9 @@
 
 import heapq
 import time
-from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
-from itertools import groupby, islice
+from itertools import groupby
 from typing import NamedTuple
 
 from msgspec import structs
@@ -14,12 +13,14 @@ from trimtab.analysis import timeline, waste
 from trimtab.analysis.composition import Composition, composition, last_measured
 from trimtab.analysis.impact import Impact, impact
 from trimtab.analysis.segments import Segments, last_usage
+from trimtab.analysis.title import first_prompt
 from trimtab.context.change import PRUNING, Change
 from trimtab.context.log import Applied, Sent
 from trimtab.context.message import Message, Source
+from trimtab.context.money import Cost
 from trimtab.context.usage import Usage
-from trimtab.editing.state import Edit, Kind, Stage
 from trimtab.editing.view import Row
+from trimtab.models.pricing import PriceList
 from trimtab.pruning.accounting.savings import Savings
 from trimtab.pruning.plan import Assessment
 from trimtab.reports.replay import Replay
@@ -28,13 +29,15 @@ from trimtab.web.address import Address
 from trimtab.web.cards import Card
 from trimtab.web.chart import RequestChart, Slice, slices
 from trimtab.web.guard import Rejection
+from trimtab.web.history import EditHistory
+from trimtab.web.search import Hit, Search
 from trimtab.web.selection import Selection, select
 from trimtab.web.state import measured_prompt_tokens, segments_of, total_usage, usage_source
 
 LARGEST_COUNT = 8
 
 
-class Difference(NamedTuple):
+class ChangeLine(NamedTuple):
     """One change, as a line in a list."""
 
     reason: str
@@ -43,12 +46,12 @@ class Difference(NamedTuple):
     freed_tokens: int
 
 
-class Rewrite(NamedTuple):
-    request: int  # counted from 1
-    differences: list[Difference]
+class RewriteLines(NamedTuple):
+    request: int  # It is counted from 1.
+    differences: list[ChangeLine]
 
 
-class Saved(NamedTuple):
+class NetSaving(NamedTuple):
     net_tokens: float
     net_usd: float | None
 
@@ -57,24 +60,50 @@ class Report:
     def __init__(
         self, session: Session, address: Address, replay: Replay | None = None, *, quick: bool = False
     ) -> None:
-        """`quick` leaves out pruning's assessments, which a long log needs time for."""
-        self.session, self.log, self.model, self.replay = session, session.log, session.model, replay
+        """`quick` leaves out pruning's assessments and the search for keys, which take time in a long log."""
+        self.session, self.model, self.replay = session, session.model, replay
         self.live, self.quick = session.capabilities.writable, quick
         self._present = segments_of(session)
         self.view, self.outline = self._present.view, self._present.outline
+        self.log, self.history = self.view.log, EditHistory(self.view)
+        self._redactor = self.view.edit_state.redactor
         self.address = self._located(address)
 
     # The session as a whole.
 
-    @property
+    @cached_property
     def title(self) -> str:
-        typed = (message.text for message in self.log.messages.values() if message.source is Source.PERSON)
-        # Agents log slash commands, bare or in tags, as text from the person.
-        return " ".join(min(islice(typed, 5), key=lambda text: text.startswith(("<", "/")), default="")[:400].split())
+        return first_prompt(self.log.entries)
+
+    @cached_property
+    def keys(self) -> dict[str, list[str]]:
+        """Strings that look like keys, each with the origins of the messages that hold it."""
+        return {} if self.quick else self.outline.keys.holders()
+
+    @cached_property
+    def key_holders(self) -> set[str]:
+        return {origin for origins in self.keys.values() for origin in origins}
+
+    def redacted(self, text: str) -> str:
+        """For a text that does not come from the view, whose messages are redacted already."""
+        return self._redactor.text(text)
 
     @cached_property
     def total(self) -> Usage | None:
         return total_usage(self.session)
+
+    @cached_property
+    def cost(self) -> Cost:
+        """Each request at its own price. It tells whether a price was guessed or is missing."""
+        return self._prices.cost(sent.request for sent in self.log.requests)
+
+    @property
+    def has_placeholder_output(self) -> bool:
+        return waste.has_placeholder_output(self.log)
+
+    @cached_property
+    def _prices(self) -> PriceList:
+        return PriceList(self.session.settings)
 
     @property
     def usage_source(self) -> str:
@@ -93,28 +122,40 @@ class Report:
         """Whether the headline figures come from a replay, because pruning never ran in this session."""
         return not self.live and not any(applied.change.reason in PRUNING for applied in self.log.changes)
 
+    @property
+    def why_not_pruned(self) -> str | None:
+        """The reason's code, if the session is live and pruning has not changed it yet."""
+        if not self.live or self.savings.rewrites:
+            return None
+        if not self.session.settings.enabled or self.view.edit_state.paused:
+            return "paused" if self.session.settings.enabled else "disabled"
+        plan = self.session.last_plan
+        if plan and plan.changes:
+            return "dry_run" if self.session.settings.dry_run else None
+        return plan.reason if plan else None
+
     @cached_property
     def savings(self) -> Savings:
         return self.session.savings()
 
     @property
-    def saved(self) -> Saved | None:
+    def saved(self) -> NetSaving | None:
         if not self.simulated:
-            return Saved(self.savings.net_tokens, self.savings.net_usd)
+            return NetSaving(self.savings.net_tokens, self.savings.net_usd)
         if self.replay is None:
             return None
         plain, pruned = self.replay.plain, self.replay.pruned
-        return Saved(plain.input_cost - pruned.input_cost, plain.usd and plain.usd - (pruned.usd or 0))
+        return NetSaving(plain.input_cost - pruned.input_cost, plain.usd and plain.usd - (pruned.usd or 0))
 
     @property
-    def limit_tokens(self) -> int | None:
-        return self.session.settings.soft_limit.in_tokens(self.model.window_tokens)
+    def soft_limit_tokens(self) -> int | None:
+        return self.session.settings.soft_limit.in_tokens(self.model.limit_tokens)
 
     @cached_property
     def chart(self) -> RequestChart:
         points, other = timeline.points(self.log), []
         if self.simulated and self.replay and self.replay.rewrites:
-            steps = zip(points, self.replay.steps, strict=False)  # the log may have grown since
+            steps = zip(points, self.replay.steps, strict=False)  # The log may have grown since the replay.
             other = [point.tokens - step.plain.tokens + step.pruned.tokens for point, step in steps]
         elif not self.simulated and self.savings.rewrites:
             other = [point.tokens + saved.tokens for point, saved in zip(points, self.savings.requests, strict=True)]
@@ -146,6 +187,23 @@ class Report:
         return select(self.segments, self.address)
 
     @cached_property
+    def search(self) -> Search | None:
+        return Search(self.address.q, self.outline) if self.address.q.strip() else None
+
+    @cached_property
+    def hits_elsewhere(self) -> list[tuple[Card, Hit]]:
+        """What the search finds only in originals that are not on show, such as those behind a summary."""
+        if self.search is None:
+            return []
+        shown, found = {row.message.origin: row.message for row in self.segments.rows}, []
+        for origin, versions in self.log.versions.items():
+            original, present = versions[0], shown.get(origin)
+            hit = None if present is original else self.search.hit(original)
+            if hit and not (present and self.search.hit(present)):
+                found.append((self.card(original), hit))
+        return found
+
+    @cached_property
     def wanted(self) -> str:
         """The origin of the card that a link leads to."""
         index = self.segments.index_of(self.address.segment) if self.address.segment else None
@@ -158,7 +216,7 @@ class Report:
 
     @cached_property
     def composition(self) -> Composition:
-        return composition(self.messages, self.sent or last_measured(self.log))
+        return composition(self.messages, self.sent or last_measured(self.log), self.log.sizes)
 
     @property
     def slices(self) -> list[Slice]:
@@ -166,7 +224,7 @@ class Report:
 
     @cached_property
     def largest(self) -> list[Card]:
-        return self.cards(heapq.nlargest(LARGEST_COUNT, self.messages, key=lambda message: message.tokens))
+        return self.cards(heapq.nlargest(LARGEST_COUNT, self.messages, key=self.log.sizes.tokens))
 
     @property
     def typed(self) -> list[Message]:
@@ -177,9 +235,10 @@ class Report:
         return sorted({call.name for call in self.outline.calls.values()})
 
     @cached_property
-    def since_previous(self) -> tuple[list[Card], list[Difference]]:
+    def since_previous(self) -> tuple[list[Card], list[ChangeLine]]:
         added, changes = timeline.difference(self.log, (self.address.request or 1) - 1)
-        return self.cards(added), self._differences(changes)
+        held = {message.origin for message in self.messages}  # A compaction may have come before the request.
+        return self.cards(message for message in added if message.origin in held), self._differences(changes)
 
     @cached_property
     def news(self) -> dict[str, str]:
@@ -188,7 +247,8 @@ class Report:
         return {card.message.origin: "new" for card in added} | {one.card.message.origin: "changed" for one in changes}
 
     def card(self, message: Message) -> Card:
-        return Card(message, self.outline, self.assessments)
+        is_from_view = self.log.messages.get(message.id) is message
+        return Card(message if is_from_view else self._redactor.message(message), self.outline, self.assessments)
 
     def cards(self, messages: Iterable[Message]) -> list[Card]:
         return [self.card(message) for message in messages]
@@ -210,26 +270,26 @@ class Report:
 
     @property
     def assessed(self) -> list[Card]:
-        """Largest first."""
+        """The results that pruning has judged, largest first."""
         wholes = (self.log.versions[origin][0] for origin in self.assessments)
         return self.cards(sorted(wholes, key=lambda message: -message.tokens))
 
     @property
-    def rewrites(self) -> list[Rewrite]:
+    def rewrites(self) -> list[RewriteLines]:
         pruned = (applied for applied in self.log.changes if applied.change.reason in PRUNING)
         by_request = groupby(pruned, lambda applied: timeline.request_after(self.log, applied.position))
-        return [Rewrite(index + 1, self._differences(run)) for index, run in by_request]
+        return [RewriteLines(index + 1, self._differences(run)) for index, run in by_request]
 
-    def planned(self, changes: Iterable[Change]) -> list[Difference]:
+    def planned(self, changes: Iterable[Change]) -> list[ChangeLine]:
         hidden = ((change, tuple(self.log.messages[old] for old in change.span)) for change in changes)
         return self._differences(Applied(change, 0, messages) for change, messages in hidden)
 
     def impact(self, changes: Sequence[Change]) -> Impact:
-        return impact(changes, self.log.surface, self.log, self.model, time.time())
+        return impact(changes, self.session.log.surface, self.session.log, self.model, time.time())
 
     @cached_property
     def cache_misses(self) -> list[waste.CacheMiss]:
-        return waste.cache_misses(self.log, self.model)
+        return waste.cache_misses(self.log, self.model, self._prices.rates)
 
     @property
     def repeated_reads(self) -> list[waste.RepeatedRead]:
@@ -239,37 +299,23 @@ class Report:
     def largest_results(self) -> list[waste.LargeResult]:
         return waste.largest_results(self.log)
 
-    @cached_property
-    def edits(self) -> list[tuple[Edit, Stage]]:
-        return [(edit, edit.stage(self.log)) for edit in self.view.edits]
-
-    @cached_property
-    def stages(self) -> Counter[str]:
-        return Counter(stage.value for _, stage in self.edits)
-
-    @property
-    def can_undo(self) -> bool:
-        return any(edit.kind is not Kind.UNDO and not edit.final for edit in self.view.edits)
-
-    @property
-    def undo_is_real(self) -> bool:
-        """Undoing an edit that the model has seen rewrites the context, so it is shown first."""
-        latest = next((stage for edit, stage in reversed(self.edits) if edit.kind is not Kind.UNDO), None)
-        return latest in (Stage.SENT, Stage.APPLIED)
-
-    def _differences(self, changes: Iterable[Applied]) -> list[Difference]:
+    def _differences(self, changes: Iterable[Applied]) -> list[ChangeLine]:
         found = []
         for change, _, hidden in changes:
             shown = [message for message in change.messages if message not in hidden]
-            freed = sum(message.tokens for message in hidden) - sum(message.tokens for message in change.messages)
+            freed = self.log.sizes.total(hidden) - self.log.sizes.total(change.messages)
             if example := shown[-1:] or hidden[:1]:
-                found.append(Difference(change.reason.value, self.card(example[0]), len(hidden), freed))
+                found.append(ChangeLine(change.reason.value, self.card(example[0]), len(hidden), freed))
         return found
 
     def _located(self, address: Address) -> Address:
-        """A link to a segment that has left the context leads to the first request that held it."""
+        """A link to a segment that has left the context leads to the first request that held it.
+
+        A redraw in place never does, so a live update cannot take the reader out of the present.
+        """
         if address.request and address.request > len(self.log.requests):
             raise Rejection(404, f"This session has no request {address.request}.")
-        if address.segment and not address.request and self._present.index_of(address.segment) is None:
+        is_followed = address.segment and not address.request and not address.in_place
+        if is_followed and self._present.index_of(address.segment) is None:
             return structs.replace(address, request=self.first_request(address.segment))
         return address

@@ -6,18 +6,19 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from trimtab.analysis.segments import Segment, Segments
-from trimtab.context.message import Message, Source
+from trimtab.context.message import Source
 from trimtab.web.address import Address
+from trimtab.web.search import Search
 
 PAGE_SEGMENTS = 100
-MAX_PAGE_SEGMENTS = 400  # a page grows to this while new messages arrive under a reader
-SLACK_SEGMENTS = 20
-STATES = ("pinned", "edited", "pruned")  # offered beside the verdicts
+MAX_PAGE_SEGMENTS = 400  # A page grows to this while new messages arrive below its reader.
+SLACK_SEGMENTS = 20  # A page may start this much earlier than asked, to give a card its surroundings.
+STATES = ("pinned", "edited", "pruned")  # The filter offers these beside the verdicts.
 
 
 @dataclass(frozen=True)
 class Selection:
-    prompt: Segment | None  # heads every page
+    prompt: Segment | None  # The system prompt heads every page.
     segments: list[Segment]
     start: int
     match_count: int
@@ -54,13 +55,15 @@ def _page(segments: Segments, matches: Sequence[int], address: Address) -> tuple
         return None if index is None else bisect_left(matches, index)
 
     last_start = max(len(matches) - PAGE_SEGMENTS, 0)
+    kept, wanted = position(address.keep), position(address.segment)
+    if kept is not None and address.count:
+        return kept, kept + min(address.count, MAX_PAGE_SEGMENTS)
     start = address.start
-    if start is None and (wanted := position(address.segment)) is not None:
+    if start is None and wanted is not None and not address.in_place:
         start = max(wanted - SLACK_SEGMENTS, 0)
-    if start is not None and start < last_start:
+    if start is not None and start < last_start and kept is None:
         return _step_start(segments, matches, start), start + PAGE_SEGMENTS
-    kept = position(address.keep)
-    start = _step_start(segments, matches, last_start if kept is None else min(kept - SLACK_SEGMENTS, last_start))
+    start = _step_start(segments, matches, last_start if kept is None else min(kept, last_start))
     return start, start + MAX_PAGE_SEGMENTS
 
 
@@ -80,20 +83,13 @@ def _matches(segments: Segments, address: Address) -> list[int]:
     if address.tool:
         found = [at for at in found if (call := calls.get(rows[at].message.origin)) and call.name == address.tool]
     if address.q:
-        query = address.q.lower()
-        found = [at for at in found if any(query in text.lower() for text in _texts(rows[at].message, segments))]
+        search = Search(address.q, segments.outline)
+        found = [at for at in found if search.hit(rows[at].message)]
     if address.verdict in STATES:
         found = [at for at in found if _is_in_state(segments, at, address.verdict)]
     elif address.verdict:
         found = [one.index for one in segments.select(found) if one.effectiveness.verdict == address.verdict]
     return found
-
-
-def _texts(message: Message, segments: Segments) -> list[str]:
-    """The origin too, so that a marker's id finds its message."""
-    answered = segments.outline.calls.get(message.origin)
-    calls = (answered,) if answered else message.calls
-    return [message.text, message.reasoning, message.origin, *(f"{call.name} {call.arguments}" for call in calls)]
 
 
 def _is_in_state(segments: Segments, index: int, state: str) -> bool:

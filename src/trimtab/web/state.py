@@ -12,7 +12,7 @@ from trimtab.context.usage import Usage
 from trimtab.editing.editor import is_protected
 from trimtab.editing.operations import Notice
 from trimtab.editing.state import Kind
-from trimtab.editing.view import Row
+from trimtab.editing.view import SYSTEM_SEGMENT, Row
 from trimtab.sessions.session import Session
 from trimtab.web import contract
 
@@ -34,7 +34,7 @@ _wire_segments: WeakKeyDictionary[Session, dict[str, tuple[object, contract.Segm
 
 
 def segments_of(session: Session) -> Segments:
-    """Kept until the view changes. The outline is kept for as long as the log is."""
+    """The segments are kept until the view changes, and their outline for as long as the log is the same."""
     known, view = _segments.get(session), session.view
     if known is None or known.view is not view:
         outline = known.outline if known and known.outline.log is view.log else Outline(view.log)
@@ -80,6 +80,7 @@ def state(session: Session, notice: Notice | None, *, brief: bool = False) -> co
         notice=notice,
         intercept_error=None,
         apply_error=session.edit_state.apply_error,
+        edits_version=session.edit_state.fingerprint,
     )
 
 
@@ -107,9 +108,10 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
 def _remembered(session: Session, listed: list[Segment], segments: Segments) -> list[contract.Segment]:
     """Every reply holds the whole session, though an edit changes few of its segments."""
     known, kept, pins = _wire_segments.get(session, {}), {}, segments.view.edit_state.pins
+    sizes = segments.view.log.sizes
     for segment in listed:
         message = segment.message
-        inputs = (segment, message.origin in pins, segments.outline.usage(message))
+        inputs = (segment, message.origin in pins, segments.outline.usage(message), sizes.tokens(message))
         earlier = known.get(message.id)
         kept[message.id] = earlier if earlier and earlier[0] == inputs else (inputs, _segment(segment, segments))
     _wire_segments[session] = kept
@@ -118,7 +120,7 @@ def _remembered(session: Session, listed: list[Segment], segments: Segments) -> 
 
 def _segment(segment: Segment, segments: Segments) -> contract.Segment:
     message, verdict, edit = segment.message, segment.effectiveness, segment.edit
-    is_result, is_prompt = message.role is Role.TOOL, message.source is Source.PROMPT
+    is_result, is_prompt = message.role is Role.TOOL, segment.id == SYSTEM_SEGMENT
     content = message.text or message.reasoning
     limit = contract.MAX_RESULT_CONTENT_CHARS if is_result else contract.MAX_CONTENT_CHARS
     usage = segments.outline.usage(message) if message.role is Role.ASSISTANT else None
@@ -134,7 +136,7 @@ def _segment(segment: Segment, segments: Segments) -> contract.Segment:
         reasoning=message.reasoning,
         text="" if is_result else message.text,
         tool_call_id=message.call_id,
-        token_count=message.tokens,
+        token_count=segments.view.log.sizes.tokens(message),
         cache_status=segment.cache,
         effectiveness=verdict.verdict,
         reason=verdict.reason,

@@ -2,41 +2,46 @@
 
 from trimtab.analysis.waste import CAUSES
 from trimtab.pruning.reasons import SENTENCES
+from trimtab.tools.status import PHRASES
 
 PRUNING_REASONS = SENTENCES
+COMMAND_PHRASES = PHRASES  # DSH's /trimtab command shares the page's translations.
 MISS_CAUSES = {cause.value: phrase for cause, phrase in CAUSES.items()}
 
 # The page's script fills in the braces from a notice's `params`.
 NOTICES = {
     "replaced": "Changed, as a preview.",
     "replaced_queued": "The change goes to the model with its next request.",
-    "replaced_system": "The system prompt is overridden.",
+    "replaced_system": "The system prompt is overridden, as a preview.",
     "deleted": "Deleted, as a preview. Segments hidden: {count}.",
     "deleted_queued": "The deletion takes effect with the model's next request.",
     "rolled_back": "Rolled back, as a preview. Segments hidden: {count}.",
     "rollback_queued": "The rollback takes effect with the model's next request. Segments hidden: {count}.",
-    "restored": "The snapshot is restored.",
+    "restored": "The snapshot is restored, as a preview.",
     "reset": "Previews, waiting edits and snapshots are dropped.",
     "undone": "Undone.",
     "undone_queued": "The undo takes effect with the model's next request.",
+    "unchanged": "The text is the same, so nothing was done.",
+    "reverted": "The original is back.",
+    "revert_queued": "The original returns with the model's next request.",
     "override_set": "The verdict is set.",
     "override_cleared": "The verdict is automatic again.",
     "realtime_on": "Edits now go to the model.",
     "realtime_on_queued": "Edits now go to the model. Previews queued: {count}.",
     "realtime_off": "New edits are previews.",
     "snapshot_taken": "The snapshot is taken.",
-    "pinned": "Pinned. Pruning leaves it alone.",
+    "pinned": "Pinned. Pruning will cut nothing more from it.",
     "unpinned": "Unpinned.",
     "bring_back_queued": "The original is pinned, and returns with the model's next request.",
     "prune_queued": "A batch will be made at the next step.",
     "paused": "Pruning is paused.",
     "resumed": "Pruning is on again.",
     "nothing_to_undo": "There is nothing to undo.",
-    "undo_unavailable": "That edit cannot be undone: its part of the history has changed, or the session is not live.",
+    "nothing_to_revert": "This segment has not been edited.",
+    "undo_unavailable": "An applied edit can be taken back only while its session is live.",
     "session_not_live": "This session is not live, so only this page can change.",
     "segment_not_found": "There is no such segment.",
     "segment_gone": "That segment has left the context.",
-    "invalid_template": "A system prompt may not hold two opening braces in a row.",
     "empty_content": "The text may not be empty. Delete the segment instead.",
     "protected_segment": "This segment is protected.",
     "nothing_to_delete": "That segment is hidden already.",
@@ -48,7 +53,7 @@ NOTICES = {
     "unbalanced_edit": "That would part a tool call from its result.",
     "tool_result_changed": "The result changed after you edited it.",
     "nothing_to_bring_back": "This segment is whole already.",
-    "stale_version": "The session changed just now, so nothing was done. Look again, then repeat it.",
+    "stale_version": "The edits changed just now, so nothing was done. Look again, then repeat it.",
     "store_unavailable": "The store cannot be used, so nothing was changed.",
     "prompt_fixed": "This agent preset does not let its system prompt be replaced.",
     "redacted": "The text is redacted, now and in whatever comes later. Segments that held it: {count}.",
@@ -57,6 +62,18 @@ NOTICES = {
     "redaction_too_long": "A text of more than 20,000 characters cannot be redacted. Delete its segment instead.",
     "redaction_of_marker": "That text overlaps the marker [redacted]. Redact the parts around the marker instead.",
     "unknown_op": "This trimtab does not know that operation.",
+}
+
+# These codes do not say whether the edit is a preview. While Apply for real is on, they are worded as follows.
+REAL_NOTICES = {
+    "replaced_system": "The new system prompt goes to the model with its next request.",
+    "restored": "The snapshot takes effect with the model's next request.",
+}
+
+# Outside English, these stand in for the server's own message about an address. The key is the HTTP status.
+FAILURES = {
+    "400": "This address is not valid.",
+    "404": "There is no such session, request or page.",
 }
 
 PROBLEMS = {
@@ -91,7 +108,7 @@ PROBLEMS = {
     "replay_failed": "The simulated replay failed.",
 }
 
-REMARKS = frozenset({"damaged_lines", "unknown_rows", "roles_not_kept"})  # problems that do not follow the reader down
+REMARKS = frozenset({"damaged_lines", "unknown_rows", "roles_not_kept"})  # These do not stay on top.
 
 ROLES = {"system": "System", "user": "User", "assistant": "Assistant", "tool": "Tool result"}
 
@@ -107,7 +124,21 @@ SOURCES = {
     "quote": "Quoted",
 }
 
+LIMIT_SOURCES = {
+    "setting": "from your settings",
+    "refusal": "learned when the provider refused a longer prompt",
+    "accepted": "learned when the provider accepted a prompt this long",
+    "server": "stated by the model's server",
+    "client": "stated by the agent",
+    "compaction": "learned when the agent compacted",
+    "table": "from the table of models",
+    "family": "assumed from a related model",
+}
+
+CARRIED = {"person": "A person's message", "rules": "A folder's rules", "reminder": "A reminder from the agent"}
+
 PARTS = {
+    "fixed": "Fixed start",
     "system": "System prompt",
     "tools": "Tool definitions",
     "injected": "Injected",
@@ -133,7 +164,13 @@ VERDICT_REASONS = {
 }
 
 CACHE = {"hit": "cached", "miss": "not cached"}
-STAGES = {"previewed": "preview", "queued": "pending", "sent": "pending", "applied": "applied"}
+STAGES = {
+    "previewed": "preview",
+    "queued": "pending",
+    "sent": "pending",
+    "applied": "applied",
+    "lapsed": "out of context",
+}
 
 EDITS = {
     "replace": "edited",
@@ -143,6 +180,7 @@ EDITS = {
     "bring_back": "brought back",
     "undo": "undone",
     "restore": "restored",
+    "revert": "reverted",
 }
 
 CHANGES = {
@@ -153,6 +191,11 @@ CHANGES = {
     "bring_back": "Bring back",
     "trim": "Trim",
     "receipt": "Receipt",
+    "spent_write": "Spent write",
+    "old_reasoning": "Old reasoning",
+    "old_image": "Old image",
+    "old_reminder": "Old reminder",
+    "reread": "File read again",
     "compaction": "Compaction by the host",
     "host": "Change by the host",
 }

@@ -8,7 +8,7 @@ from tests.support.page import read_step, request, small_session
 from trimtab.context.check import HostCapabilities
 from trimtab.hosts.sample.agent import SESSION_ID, SampleAgent
 from trimtab.settings.schema import Settings
-from trimtab.web.wording import NOTICES
+from trimtab.web.wording import NOTICES, REAL_NOTICES
 
 
 def test_an_edit_is_a_preview_then_pending_then_applied_then_undone(visitor):
@@ -51,14 +51,14 @@ def test_a_delete_shows_all_that_it_takes_along_and_goes_to_the_trash(visitor):
     expect(page.locator("#realtime")).to_be_checked()
     act(page, "seg-4", "delete")
     expect(page.locator("#impact ul").first.locator("li")).to_contain_text(["Reading alpha.", "src/alpha.py"])
-    before = site.first.log.surface.tokens
+    before, total = list(site.first.log.surface), site.first.log.sizes.total
     freed = page.locator("#freed .value").inner_text()
     expect(page.locator("#lost-cache .value")).to_contain_text("$0.0")
     visitor.audit(page)
     confirm(page)
     expect(card(page, "seg-4")).to_have_attribute("data-stage", "queued")
     assert listing("alpha") not in site.step()
-    assert freed == f"≈{before - site.first.log.surface.tokens:,}"
+    assert freed == f"≈{total(before) - total(site.first.log.surface):,}"
     expect(page.locator(".segment.placeholder")).to_have_attribute("data-stage", "applied")
 
     page.locator("[data-tab=history]").click()
@@ -80,7 +80,9 @@ def test_rollback_snapshots_undo_and_reset(visitor):
     page.locator("[data-tab=history]").click()
     page.locator("#snapshot-label").fill("<short>")
     page.keyboard.press("Enter")
-    expect(page.locator("[data-snapshot]")).to_contain_text(["<short>", visitor("Before a rollback")])
+    expect(page.locator("[data-snapshot]")).to_contain_text(
+        ["<short>", f"{visitor('Before the rollback to:')} {visitor('Assistant')} The parser"]
+    )
     page.locator("[data-do=restore]").last.click()
     confirm(page)
     page.locator("[data-tab=context]").click()
@@ -99,15 +101,16 @@ def test_the_system_prompt_is_overridden_and_a_refusal_keeps_the_draft(visitor):
     page = visitor.open(site.address())
     expect(page.locator("[data-role=system] [data-do=delete], .injected [data-do=replace]")).to_have_count(0)
     act(page, "seg-system", "replace")
-    page.locator("#draft").fill("Work in {{cwd}}.")
-    expect(page.locator("[data-refusal]")).to_have_text(visitor(NOTICES["invalid_template"]))
+    page.locator("#draft").fill(" ")
+    expect(page.locator("[data-refusal]")).to_have_text(visitor(NOTICES["empty_content"]))
     expect(page.locator("[data-do=confirm]")).to_be_disabled()
     page.keyboard.press("Escape")
-    expect(page.locator("#draft")).to_have_value("Work in {{cwd}}.")
-    page.locator("#draft").fill("Be brief.")
+    expect(page.locator("#draft")).to_have_value(" ")
+    page.locator("#draft").fill("Work in {{cwd}}.")
     confirm(page)
-    expect(card(page, "seg-system")).to_contain_text("Be brief.")
-    assert site.first.edit_state.prompt_override == "Be brief."
+    expect(card(page, "seg-system")).to_contain_text("Work in {{cwd}}.")
+    expect(page.locator("#notice")).to_have_text(visitor(REAL_NOTICES["replaced_system"]))
+    assert site.first.edit_state.prompt_for("You are a coding agent.").text == "Work in {{cwd}}."
 
 
 def test_a_verdict_is_set_by_hand_and_cleared(visitor):

@@ -22,7 +22,7 @@ from trimtab.store.sessions import SessionKey, Store
 SESSION_ID, MODEL, AGENT = "sample", "claude-sonnet-4-5", "sample"
 WINDOW_TOKENS, TOOLS_TOKENS = 128_000, 2_900
 STEP_S = 14
-REACTION_S = 2.0  # long enough to see that an edit is pending
+REACTION_S = 2.0  # This is long enough to see that an edit is pending.
 
 
 class SampleAgent(Catalog):
@@ -57,16 +57,18 @@ class SampleAgent(Catalog):
 
     def _react(self) -> None:
         """The agent takes one more step whenever something waits for one."""
-        edit_state, log = self._session.edit_state, self._session.log
-        waits = edit_state.prune_requested or any(edit.stage(log) is Stage.QUEUED for edit in edit_state.real_edits)
+        edit_state, delivery = self._session.edit_state, self._session.view.delivery
+        waits = edit_state.prune_requested or Stage.QUEUED in map(delivery.stage, edit_state.real_edits)
         if waits and self._timer is None:
             self._timer = asyncio.get_running_loop().call_later(REACTION_S, self._encore)
 
     def _encore(self) -> None:
         self._now = time.time()
-        override = self._session.edit_state.prompt_override or PROMPT
-        if override != self._session.log.prompts[-1].text:
-            self._replace_prompt(override)
+        edit_state = self._session.edit_state
+        override = edit_state.prompt_for(PROMPT)
+        text = override.text if override else edit_state.redactor.text(PROMPT)
+        if text != self._session.log.prompts[-1].text:
+            self._replace_prompt(text)
         self._play(self._story.encore())
         self._timer = None
 

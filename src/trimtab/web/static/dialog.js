@@ -8,13 +8,14 @@ const TYPING_PAUSE_MS = 250;
 
 const dialog = document.getElementById("dialog");
 let question = null;
-let refusal = null; // the notice that the last confirmation got
+let refusal = null; // The notice that the last confirmation got.
 let latest = 0;
 let typingTimer;
 let sending = false;
 
-export async function ask(action, target) {
-  const base = action === "replace" ? await wholeText(target) : null;
+// `text` is what the editor starts with, unless the action edits a segment.
+export async function ask(action, target, text = null) {
+  const base = action === "replace" ? await wholeText(target, { untrimmed: 1 }) : text;
   question = { do: action, target, base };
   refusal = null;
   dialog.replaceChildren();
@@ -31,14 +32,21 @@ export async function confirm() {
   const button = dialog.querySelector("[data-do=confirm]");
   if (sending || (button.disabled && !editor())) return;
   sending = true;
-  const notice = await send({ ...JSON.parse(button.dataset.operation), ...(editor() && { content: draft() }) });
+  const notice = await send({ ...JSON.parse(button.dataset.operation), ...typedFields() });
   sending = false;
   if (notice.kind !== "error") {
     dialog.close();
     return toast(notice);
   }
+  await draw().catch(() => {}); // If the server cannot be reached, the notice says so already.
   refusal = notice;
-  await draw().catch(showFailure);
+  showFailure();
+}
+
+function typedFields() {
+  if (question.do === "redact") return { text: draft() };
+  if (question.do !== "replace") return {};
+  return { content: draft(), ...(question.target === "seg-system" && { base: question.base }) };
 }
 
 function editor() {
@@ -49,15 +57,19 @@ function editor() {
 function draft() {
   const { base } = question;
   if (!editor()) return base;
-  return base.includes("\r\n") && !/(^|[^\r])\n/.test(base) ? editor().value.replaceAll("\n", "\r\n") : editor().value;
+  const typed = editor().value;
+  if (typed === base.replace(/\r\n?/g, "\n")) return base;
+  const hasOnlyWindowsEndings = base.includes("\r\n") && !/(^|[^\r])\n/.test(base);
+  return hasOnlyWindowsEndings ? typed.replaceAll("\n", "\r\n") : typed;
 }
 
-// False if a later drawing has overtaken this one.
+// Returns false if a later drawing has overtaken this one.
 async function draw() {
   const mine = ++latest;
   const lang = new URLSearchParams(location.search).get("lang") ?? "";
   const html = await (await call("dialog", { lang }, { ...question, draft: draft() })).text();
   if (mine !== latest) return false;
+  if (refusal?.code === "signed_out") refusal = null;
   morphChildren(dialog, new DOMParser().parseFromString(html, "text/html").body);
   showFailure();
   return true;
@@ -80,11 +92,14 @@ function drawIfOpen() {
 }
 
 page.addEventListener("drawn", drawIfOpen);
+page.addEventListener("signedout", drawIfOpen);
+// A secret must not linger in the page.
+dialog?.addEventListener("close", () => dialog.open || dialog.replaceChildren());
 dialog?.addEventListener("input", () => {
   clearTimeout(typingTimer);
   typingTimer = setTimeout(drawIfOpen, TYPING_PAUSE_MS);
 });
 // Escape also closes an input method's candidates, and must not cost a half-typed edit.
 dialog?.addEventListener("cancel", (event) => {
-  if (editor() && draft() !== question.base) event.preventDefault();
+  if (question.do === "replace" && draft() !== question.base) event.preventDefault();
 });

@@ -1,4 +1,4 @@
-// Every change goes through POST /ctm, with the version that the person was looking at.
+// Every change goes through POST /ctm, with the version of the edits that the person was looking at.
 
 import { page, redraw } from "./view.js";
 
@@ -7,8 +7,9 @@ const TOAST_MS = 4000;
 const phrases = document.getElementById("phrases").content;
 let toastTimer;
 
-export function phrase({ code, params }) {
-  return filled(phrases.querySelector(`[data-code="${CSS.escape(code)}"]`)?.textContent ?? code, params);
+export function phrase({ code, params, forReal }) {
+  const worded = (attribute) => phrases.querySelector(`[${attribute}="${CSS.escape(code)}"]`)?.textContent;
+  return filled((forReal && worded("data-real-code")) || worded("data-code") || code, params);
 }
 
 export function filled(text, params) {
@@ -27,7 +28,7 @@ export function toast(notice) {
 }
 
 export function failure(error) {
-  return { kind: "error", code: "failed", params: { error: error.message } };
+  return { kind: "error", code: error.cause === 401 ? "signed_out" : "failed", params: { error: error.message } };
 }
 
 // GET, or with a body POST. It throws for an error status.
@@ -35,25 +36,31 @@ export async function call(path, query, body) {
   const options = body && { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(body) };
   const response = await fetch(`${path}?${new URLSearchParams({ session: page.dataset.session, ...query })}`, options);
   if (response.ok) return response;
-  throw new Error(await response.json().then((reply) => reply.error, () => `HTTP ${response.status}`));
+  const message = await response.json().then((reply) => reply.error, () => `HTTP ${response.status}`);
+  throw new Error(message, { cause: response.status });
 }
 
 export async function send(operation) {
-  const envelope = { sessionId: page.dataset.session, expectedVersion: Number(page.dataset.version), brief: true };
+  const envelope = { sessionId: page.dataset.session, expectedEdits: page.dataset.edits, brief: true };
   const notice = await call("../ctm", {}, { ...envelope, ...operation })
-    .then(async (response) => (await response.json()).state.notice)
+    .then((response) => response.json())
+    .then(({ state }) => ({ ...state.notice, forReal: state.realtime }))
     .catch(failure);
   await redraw();
   return notice;
 }
 
-// One at a time, so that a quick second click carries the version that the first one made.
 let queue = Promise.resolve();
 
-export function perform(operation) {
-  queue = queue.then(() => send(operation)).then(toast);
+// Tasks run one at a time, so that a quick second click acts on the page as the first one has left it.
+export function inTurn(task) {
+  queue = queue.then(task).catch((error) => toast(failure(error)));
 }
 
-export async function wholeText(segment, request = "") {
-  return (await call("text", { segment, request })).json();
+export function perform(operation) {
+  inTurn(async () => toast(await send(operation)));
+}
+
+export async function wholeText(segment, query) {
+  return (await call("text", { segment, ...query })).json();
 }

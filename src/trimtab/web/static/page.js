@@ -2,20 +2,22 @@
 
 import { requestAddress } from "./chart.js";
 import { ask, confirm } from "./dialog.js";
-import { failure, perform, toast, wholeText } from "./operations.js";
+import { failure, inTurn, perform, send, toast, wholeText } from "./operations.js";
+import { scrollToEnd } from "./scroll.js";
 import { closedProblems, go, goWith, page, redraw, start, unfolded } from "./view.js";
 
 const SEARCH_PAUSE_MS = 150;
-const CARD_KEYS = { e: "replace", d: "delete", p: "pin", c: "copy" };
-const PAGE_KEYS = { u: "#undo", "?": "[data-do=keys]", "[": "#previous-request", "]": "#next-request" };
+const CARD_KEYS = { e: "replace", d: "delete", r: "revert", p: "pin", c: "copy" };
+const PAGE_KEYS = { u: "#undo", "?": "[data-do=keys]" };
+const REQUEST_KEYS = { "[": -1, "]": 1 };
 
 const actions = {
   fold(element, { origin }) {
-    if (element.matches(".preview") && !getSelection().isCollapsed) return; // the click ended a selection
+    if (element.matches(".preview") && !getSelection().isCollapsed) return; // The click ended a selection.
     if (!unfolded.delete(origin)) unfolded.add(origin);
     redraw();
   },
-  copy: (_, { segment }) => copy(wholeText(segment, page.dataset.request)),
+  copy: (_, { segment }) => copy(wholeText(segment, { request: page.dataset.request })),
   link(_, { origin }) {
     const { session, request } = page.dataset;
     const query = new URLSearchParams({ session, ...(request && { request }), segment: origin });
@@ -34,6 +36,9 @@ const actions = {
     closedProblems.add(element.closest("[data-problem]").textContent);
     redraw();
   },
+  redact: (element) => ask("redact", "", element.dataset.text ?? String(getSelection())),
+  // Whether an undo needs a dialog depends on what the one before it has left.
+  undo: (button) => inTurn(async () => ("ask" in button.dataset ? ask("undo", "") : toast(await send({ op: "undo" })))),
   confirm,
 };
 
@@ -60,6 +65,7 @@ async function follow(link, event) {
   event.preventDefault();
   const staysPut = link.matches("#chart, .controls a") || address.searchParams.has("segment");
   await go(address);
+  if ("toEnd" in link.dataset) return scrollToEnd();
   const tabs = document.getElementById("tabs");
   if (!staysPut && tabs?.getBoundingClientRect().top < 0) tabs.scrollIntoView();
 }
@@ -75,10 +81,18 @@ function moveFocus(offset) {
   next?.focus();
 }
 
+// It counts from the address, which is ahead of the page while keys are pressed quickly.
+function stepThroughRequests(offset) {
+  const present = Number(new URLSearchParams(location.search).get("request"));
+  const request = present + offset;
+  if (present && request >= 1 && request <= page.dataset.requestCount) goWith({ request, start: "", segment: "" }, false);
+}
+
 function press({ key, target }) {
   if (key === "j" || key === "k") moveFocus(key === "j" ? 1 : -1);
   else if (key === "/") document.getElementById("search")?.focus();
   else if (key in CARD_KEYS) target.closest(".segment")?.querySelector(`[data-do=${CARD_KEYS[key]}]`)?.click();
+  else if (key in REQUEST_KEYS) stepThroughRequests(REQUEST_KEYS[key]);
   else if (key in PAGE_KEYS) page.querySelector(PAGE_KEYS[key])?.click();
   else return false;
   return true;
@@ -86,6 +100,7 @@ function press({ key, target }) {
 
 document.addEventListener("click", (event) => {
   const element = event.target.closest("a[href], [data-do]");
+  if (element?.id === "undo" && event.detail > 1) return; // A double click is one undo.
   if (element?.dataset.do) act(element).catch((error) => toast(failure(error)));
   else if (element && !(event.ctrlKey || event.metaKey || event.shiftKey || event.altKey)) follow(element, event);
 });

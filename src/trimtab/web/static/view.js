@@ -1,13 +1,14 @@
 // The server renders every state from the address. This fetches it, and morphs the page to it.
 
 import { morph } from "./morph.js";
+import { cardsToKeep, keepingPlace, scrollToEnd } from "./scroll.js";
 
-const MAX_UNFOLDED = 200; // their ids travel in the address
+const MAX_UNFOLDED = 200; // Their ids travel in the address.
 const RETRY_MS = [300, 1000, 2000, 5000];
 
 export const page = document.getElementById("page");
 export const unfolded = new Set();
-export const closedProblems = new Set(); // by their text, so that a problem with a new detail shows again
+export const closedProblems = new Set(); // It holds their text, so that a problem with a new detail shows again.
 const startedWithSession = Boolean(page.dataset.session);
 let drawnAt = null;
 let drawing = null;
@@ -15,9 +16,11 @@ let outdated = false;
 
 export function start() {
   const address = new URL(location);
-  address.searchParams.delete("token"); // the server has put it in a cookie
+  address.searchParams.delete("token"); // The server has put it in a cookie.
   history.replaceState(null, "", address);
-  drawnAt = location.href;
+  noteDrawn();
+  const opensAtEnd = page.matches(".embedded") && !page.dataset.request && !address.searchParams.has("segment");
+  if (opensAtEnd) scrollToEnd();
   showWanted();
   addEventListener("popstate", redraw);
   listen();
@@ -30,13 +33,13 @@ export async function go(address, { replace = false } = {}) {
   showWanted();
 }
 
-export function goWith(changes) {
+export function goWith(changes, replace = true) {
   const address = new URL(location);
   for (const [name, value] of Object.entries(changes)) {
     if (value) address.searchParams.set(name, value);
     else address.searchParams.delete(name);
   }
-  return go(address, { replace: true });
+  return go(address, { replace });
 }
 
 // Calls that arrive during a fetch share the next one.
@@ -49,7 +52,7 @@ export function redraw() {
 async function drawUntilCurrent() {
   while (outdated) {
     outdated = false;
-    await draw().then(() => setOffline(false), () => setOffline(true));
+    await draw().then(() => showConnection("online"), (error) => showConnection(error.cause === 401 ? "signed-out" : "offline"));
   }
 }
 
@@ -60,23 +63,35 @@ async function draw() {
   const wanted = inPlace ? "" : address.searchParams.get("segment");
   address.searchParams.set("redraw", "1");
   address.searchParams.set("open", wanted ? "" : `${[...unfolded].slice(-MAX_UNFOLDED)},`);
-  if (inPlace) address.searchParams.set("keep", firstCardInUse()?.dataset.origin ?? "");
+  for (const [name, value] of Object.entries(inPlace ? { in_place: 1, ...cardsToKeep() } : {})) {
+    address.searchParams.set(name, value);
+  }
   const response = await fetch(address, { headers: { Accept: "text/html" } });
+  if (response.status === 401) throw new Error("The token has changed.", { cause: 401 });
   const fresh = new DOMParser().parseFromString(await response.text(), "text/html");
   if (asked !== location.href) return;
   if (!startedWithSession && fresh.querySelector("#page[data-session]")) return location.reload();
   dropClosedProblems(fresh);
-  const anchor = inPlace ? topCard() : null;
-  const top = anchor?.getBoundingClientRect().top;
-  morph(page, fresh.getElementById("page"));
-  if (anchor?.isConnected) scrollBy(0, anchor.getBoundingClientRect().top - top);
+  const change = () => morph(page, fresh.getElementById("page"));
+  if (inPlace) keepingPlace(change);
+  else change();
   if (wanted) unfoldWanted();
   document.title = fresh.title;
-  drawnAt = asked;
+  noteDrawn();
   page.dispatchEvent(new Event("drawn"));
 }
 
-// One that has ended is forgotten, so that it shows if it happens again.
+// A link to a segment may have led to a past request. The address must then say so, for later redraws to stay there.
+function noteDrawn() {
+  const address = new URL(location);
+  if (page.dataset.request && !address.searchParams.has("request")) {
+    address.searchParams.set("request", page.dataset.request);
+    history.replaceState(null, "", address);
+  }
+  drawnAt = location.href;
+}
+
+// A closed problem that has ended is forgotten, so that it shows if it happens again.
 function dropClosedProblems(fresh) {
   const closed = [...fresh.querySelectorAll("[data-problem]")].filter((alert) => closedProblems.has(alert.textContent));
   closedProblems.clear();
@@ -84,17 +99,6 @@ function dropClosedProblems(fresh) {
     closedProblems.add(alert.textContent);
     alert.remove();
   }
-}
-
-// The first card in sight, once the reader has scrolled into the list.
-function topCard() {
-  if (!(document.getElementById("segments")?.getBoundingClientRect().top < innerHeight / 3)) return null;
-  return [...page.querySelectorAll(".turn .segment")].find((card) => card.getBoundingClientRect().top > 0);
-}
-
-function firstCardInUse() {
-  const top = topCard();
-  return [...page.querySelectorAll(".turn .segment")].find((card) => card === top || card.matches(".unfolded"));
 }
 
 function unfoldWanted() {
@@ -125,7 +129,7 @@ function listen() {
     };
     stream.onerror = () => {
       stream.close();
-      if (failures) setOffline(true);
+      if (failures) redraw(); // A stream's error does not say what is wrong, but a fetch does.
       retry = setTimeout(connect, RETRY_MS[Math.min(failures++, RETRY_MS.length - 1)]);
     };
   };
@@ -133,6 +137,7 @@ function listen() {
   connect();
 }
 
-function setOffline(offline) {
-  document.getElementById("offline").hidden = !offline;
+function showConnection(state) {
+  for (const id of ["offline", "signed-out"]) document.getElementById(id).hidden = id !== state;
+  if (state === "signed-out") page.dispatchEvent(new Event("signedout"));
 }

@@ -1,0 +1,36 @@
+"""The images that a log holds inline. One that it only names by an address is never fetched."""
+
+import base64
+import binascii
+import re
+from typing import NamedTuple
+
+from trimtab.context.message import Opaque
+
+# SVG is left out, since it can hold a script.
+MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
+
+_DATA_URL = re.compile(r"data:([\w/]+);base64,")
+
+
+class InlineImage(NamedTuple):
+    media_type: str
+    encoded: str  # In base64.
+
+    def decode(self) -> bytes | None:
+        """None if the log's data is damaged."""
+        try:
+            return base64.b64decode(self.encoded)
+        except (binascii.Error, ValueError):
+            return None
+
+
+def inline_image(block: Opaque) -> InlineImage | None:
+    """It knows the shapes of Anthropic's and OpenAI's APIs, and of pi's and OpenCode's logs."""
+    raw = block.raw if isinstance(block.raw, dict) else {}
+    holder = next((inner for inner in (raw.get("source"), raw.get("image_url")) if isinstance(inner, dict)), raw)
+    media_type, encoded = holder.get("media_type") or holder.get("mimeType"), holder.get("data")
+    address = holder.get("url") or holder.get("image_url")
+    if isinstance(address, str) and (prefix := _DATA_URL.match(address)):
+        media_type, encoded = prefix[1], address[prefix.end() :]
+    return InlineImage(media_type, encoded) if media_type in MEDIA_TYPES and isinstance(encoded, str) else None
