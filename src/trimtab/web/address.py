@@ -1,6 +1,7 @@
 """All that the page shows follows from its address, so every state has a link and one renderer draws them all."""
 
 from collections.abc import Mapping
+from datetime import date
 from typing import Annotated, Any, Literal
 from urllib.parse import urlencode
 
@@ -28,6 +29,9 @@ class Address(Struct, frozen=True, kw_only=True, omit_defaults=True):
     verdict: str = ""
     start: Position | None = None  # Where among the matches the page starts.
     segment: str = ""  # The origin of the card to show.
+    since: date | None = None  # These three choose what the front door adds up, and how it groups that.
+    until: date | None = None
+    by: Literal["project", "model", "agent", "session"] = "project"
     # Only the page's script sends the rest, when it draws the page again.
     open: str = ""  # The origins of the unfolded cards, joined by commas.
     in_place: bool = False  # The reader has not moved, so `segment` must not lead anywhere else.

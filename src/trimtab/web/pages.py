@@ -9,6 +9,7 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
+from trimtab.reports.totals import Period
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.address import Address
 from trimtab.web.api import find_session
@@ -18,6 +19,7 @@ from trimtab.web.language import choose_language, templates
 from trimtab.web.listing import PAGE_SESSIONS, families
 from trimtab.web.replays import Replays
 from trimtab.web.report import Report
+from trimtab.web.spending import front_door
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 # Stated here, because the system's own table is wrong about scripts on some Windows machines.
@@ -35,7 +37,10 @@ class Pages:
         address = Address.parse(request.query)
         if not address.session:
             found = families(self._catalog.listings(), address.q)
-            return self._render(request, "sessions.html", address, families=found, page_size=PAGE_SESSIONS)
+            door = (
+                None if address.start else front_door(self._catalog, Period(address.since, address.until), address.by)
+            )
+            return self._render(request, "sessions.html", address, families=found, page_size=PAGE_SESSIONS, door=door)
         session = find_session(self._catalog, address.session)
         first_paint = "redraw" not in request.query
         quick = first_paint and len(session.log.entries) > QUICK_ABOVE_ENTRIES

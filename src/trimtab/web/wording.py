@@ -2,8 +2,12 @@
 
 from trimtab.analysis.waste import CAUSES
 from trimtab.pruning.reasons import SENTENCES
+from trimtab.reports import wording as report_wording
 from trimtab.tools.status import PHRASES
 
+SPENT_ON, COST_BY = report_wording.KINDS, report_wording.COST_BY
+ADVICE_ACTIONS = {code: action for code, (action, _) in report_wording.ADVICE.items()}
+ADVICE_REASONS = {code: reason for code, (_, reason) in report_wording.ADVICE.items()}
 PRUNING_REASONS = SENTENCES
 COMMAND_PHRASES = PHRASES  # DSH's /trimtab command shares the page's translations.
 MISS_CAUSES = {cause.value: phrase for cause, phrase in CAUSES.items()}
