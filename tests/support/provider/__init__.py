@@ -64,14 +64,19 @@ class Seen:
         return units(self.api, self.body)
 
     def extends(self, earlier):
-        before = [text for text, _ in earlier.prompt]
-        return [text for text, _ in self.prompt[: len(before)]] == before
+        before = [unit.text for unit in earlier.prompt]
+        return [unit.text for unit in self.prompt[: len(before)]] == before
 
 
 class Provider:
-    """`script` gives the `Turn` for a `Seen`, or raises `rules.Refused`. `raw` may take over a whole request."""
+    """`script` gives the `Turn` for a `Seen`, or raises `rules.Refused`. `raw` may take over a whole request.
 
-    def __init__(self, script=None, window=None, tls=None):
+    With `thinking_tokens`, each piece of reasoning on Messages and Responses has that size and its text is left out,
+    and a reply's output count is its real size.
+    """
+
+    def __init__(self, script=None, window=None, tls=None, *, chars_per_token=4, thinking_tokens=0):
+        self.chars_per_token, self.thinking_tokens = chars_per_token, thinking_tokens
         self.script, self.window, self.raw = script or (lambda seen: Turn("Done.")), window, None
         self.seen, self.keeps = [], True
         self._cache, self._issued, self._serials = Cache(), {}, itertools.count(1)
@@ -98,6 +103,9 @@ class Provider:
     def refusals(self):
         return [seen.refusal for seen in self.seen if seen.refusal]
 
+    def let_time_pass(self, seconds):
+        self._cache.now_s += seconds
+
     def answer(self, seen):
         """Return the status, and a JSON value or a list of events."""
         path = seen.path.partition("?")[0]
@@ -112,19 +120,29 @@ class Provider:
             seen.refusal = str(error) if isinstance(error, rules.Refused) else f"malformed request: {error!r}"
             return 400, {"type": "error", "error": {"type": "invalid_request_error", "message": seen.refusal}}
 
+    def _tokens(self, unit):
+        is_hidden = unit.is_reasoning and self.thinking_tokens
+        return self.thinking_tokens if is_hidden else int(len(unit.text) / self.chars_per_token)
+
     def _reply(self, seen):
         body = seen.body
         if seen.api == "responses":
             rules.check_responses(body, dict(self._issued))
         else:
             {"messages": rules.check_messages, "chat": rules.check_chat}[seen.api](body)
-        seen.tokens = sum(len(text) // 4 for text, _ in seen.prompt)
+        seen.tokens = sum(map(self._tokens, seen.prompt))
         rules.require(seen.tokens <= (self.window or seen.tokens), f"prompt is too long: {seen.tokens} tokens")
         turn, serial = self.script(seen), next(self._serials)
         for n, call in enumerate(turn.calls):
             call.id = call.id or f"call_step{seen.step + 1}_{n}_{rules.digest(serial)[:12]}"
-        seen.hit, written = self._cache.use(seen.prompt)
-        reply, events = getattr(replies, seen.api)(turn, body, serial, seen.tokens, seen.hit, written)
+        most_writes = rules.MAX_MARKS if rules.takes_breakpoints(body["model"]) else None
+        seen.hit, written = self._cache.use(seen.prompt, self._tokens, most_writes)
+        counts = replies.Counts(seen.tokens, seen.hit, written)
+        if self.thinking_tokens and seen.api != "chat":
+            said = json.dumps([turn.text, *([call.name, call.arguments] for call in turn.calls)])
+            thinking = self.thinking_tokens * turn.thinks
+            counts = counts._replace(output=int(len(said) / self.chars_per_token) + thinking, thinking=thinking)
+        reply, events = getattr(replies, seen.api)(turn, body, serial, counts)
         for item, following in itertools.pairwise(reply.get("output", ())):
             if item["type"] == "reasoning":
                 self._issued[item["id"]] = following["id"]

@@ -2,8 +2,9 @@
 
 import json
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
-from tests.support.provider.rules import signature
+from tests.support.provider.rules import blocks, chat_blocks, signature
 
 OUTPUT_TOKENS = 20
 
@@ -23,13 +24,22 @@ class Turn:
     thinks: bool = True
 
 
-def messages(turn, body, serial, size, hit, written):
-    thought = f"Thought {serial}."
-    content = [{"type": "thinking", "thinking": thought, "signature": signature(body, thought)}] * turn.thinks
+class Counts(NamedTuple):
+    prompt: int
+    hit: int
+    written: int
+    output: int = OUTPUT_TOKENS
+    thinking: int = 0  # Reasoning that is counted here has its text left out.
+
+
+def messages(turn, body, serial, counts):
+    size, hit, written, output, thinking = counts
+    thought = "" if thinking else f"Thought {serial}."
+    content = [{"type": "thinking", "thinking": thought, "signature": signature(blocks(body), thought, serial)}] * turn.thinks
     content += [{"type": "text", "text": turn.text}] * bool(turn.text)
     content += [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in turn.calls]
     usage = {"input_tokens": size - hit - written, "cache_read_input_tokens": hit}
-    usage |= {"cache_creation_input_tokens": written, "output_tokens": OUTPUT_TOKENS}
+    usage |= {"cache_creation_input_tokens": written, "output_tokens": output}
     stop = "tool_use" if turn.calls else "end_turn"
     reply = {"id": f"msg_{serial}", "type": "message", "role": "assistant", "model": body["model"]}
     events = [{"type": "message_start", "message": reply | {"content": [], "usage": usage | {"output_tokens": 1}}}]
@@ -43,17 +53,22 @@ def messages(turn, body, serial, size, hit, written):
         events.append({"type": "content_block_start", "index": index, "content_block": start})
         events += [{"type": "content_block_delta", "index": index, "delta": delta} for delta in deltas]
         events.append({"type": "content_block_stop", "index": index})
-    events.append({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": OUTPUT_TOKENS}})
+    events.append({"type": "message_delta", "delta": {"stop_reason": stop}, "usage": {"output_tokens": output}})
     return reply | {"content": content, "stop_reason": stop, "usage": usage}, [*events, {"type": "message_stop"}]
 
 
-def chat(turn, body, serial, size, hit, written):
+def chat(turn, body, serial, counts):
+    size, hit, _, output, _ = counts
     calls = [
         {"id": c.id, "type": "function", "function": {"name": c.name, "arguments": json.dumps(c.arguments)}}
         for c in turn.calls
     ]
     message = {"role": "assistant", "content": turn.text or None, "reasoning_content": f"Thought {serial}."}
-    usage = {"prompt_tokens": size, "completion_tokens": OUTPUT_TOKENS, "total_tokens": size + OUTPUT_TOKENS}
+    if "claude" in body["model"]:
+        thought = message.pop("reasoning_content")
+        signed = {"type": "reasoning.text", "text": thought, "signature": signature(chat_blocks(body), thought, serial)}
+        message["reasoning_details"] = [signed]
+    usage = {"prompt_tokens": size, "completion_tokens": output, "total_tokens": size + output}
     if "deepseek" in body["model"]:
         usage |= {"prompt_cache_hit_tokens": hit, "prompt_cache_miss_tokens": size - hit}
     else:
@@ -73,8 +88,9 @@ def chat(turn, body, serial, size, hit, written):
     return head | {"object": "chat.completion", "choices": [choice], "usage": usage}, [*events, "[DONE]"]
 
 
-def responses(turn, body, serial, size, hit, written):
-    summary = [{"type": "summary_text", "text": f"Thought {serial}."}]
+def responses(turn, body, serial, counts):
+    size, hit, _, output, thinking = counts
+    summary = [] if thinking else [{"type": "summary_text", "text": f"Thought {serial}."}]
     reasoning = {"type": "reasoning", "id": f"rs_{serial}", "summary": summary}
     said = {"type": "message", "id": f"msg_{serial}", "role": "assistant", "status": "completed"}
     said["content"] = [{"type": "output_text", "text": turn.text, "annotations": []}]
@@ -86,8 +102,8 @@ def responses(turn, body, serial, size, hit, written):
         else:
             item |= {"type": "function_call", "id": f"fc_{serial}_{n}", "arguments": json.dumps(call.arguments)}
         items.append(item | {"status": "completed"})
-    usage = {"input_tokens": size, "input_tokens_details": {"cached_tokens": hit}, "output_tokens": OUTPUT_TOKENS}
-    usage |= {"output_tokens_details": {"reasoning_tokens": 5}, "total_tokens": size + OUTPUT_TOKENS}
+    usage = {"input_tokens": size, "input_tokens_details": {"cached_tokens": hit}, "output_tokens": output}
+    usage |= {"output_tokens_details": {"reasoning_tokens": thinking or 5}, "total_tokens": size + output}
     head = {"id": f"resp_{serial}", "object": "response", "created_at": 0, "model": body["model"]}
     events = [{"type": "response.created", "response": head | {"status": "in_progress", "output": []}}]
     for index, item in enumerate(items):

@@ -4,7 +4,8 @@ import hashlib
 import json
 import re
 
-BINDING_MODEL = re.compile(r"claude-(opus|sonnet|haiku)-5-5")
+BINDING_MODEL = re.compile(r"claude-((opus|sonnet|haiku)-(5[-.][5-9]|[6-9])|fable-(5[-.][1-9]|[6-9]))(?!\d)")
+BREAKPOINT, MAX_MARKS = "prompt_cache_breakpoint", 4
 BOUND_ELSEWHERE = "Invalid `signature` in `thinking` block. The block is bound to a different conversation."
 THINKING = ("thinking", "redacted_thinking")
 
@@ -18,9 +19,13 @@ def require(condition, message):
         raise Refused(message)
 
 
+def takes_breakpoints(model):
+    return bool(re.search(r"gpt-(5\.[6-9]|[6-9])", model))
+
+
 def unmarked(value):
     if isinstance(value, dict):
-        return {key: unmarked(item) for key, item in value.items() if key != "cache_control"}
+        return {key: unmarked(item) for key, item in value.items() if key not in ("cache_control", BREAKPOINT)}
     return [unmarked(item) for item in value] if isinstance(value, list) else value
 
 
@@ -40,10 +45,19 @@ def blocks(body):
         yield from ((message["role"], part) for part in parts(message["content"]))
 
 
-def thinking_chain(body):
+def chat_blocks(body):
+    """A Chat prompt as a gateway passes it to Claude, in the form of `blocks`."""
+    yield from (("tools", tool) for tool in body.get("tools", ()))
+    for message in body["messages"]:
+        for detail in message.get("reasoning_details", ()):
+            yield "assistant", {"type": "thinking", "thinking": detail["text"], "signature": detail["signature"]}
+        yield from ((message["role"], part) for part in [*parts(message.get("content")), *message.get("tool_calls", ())])
+
+
+def thinking_chain(prompt):
     """Each thinking block with the digest of all else before it. The last pair is for the block to come."""
     past = ""
-    for owner, block in blocks(body):
+    for owner, block in prompt:
         if block.get("type") in THINKING:
             yield block, past
         elif not block.get("defer_loading"):
@@ -51,9 +65,26 @@ def thinking_chain(body):
     yield None, past
 
 
-def signature(body, thought):
-    *earlier, (_, past) = thinking_chain(body)
-    return f"{past}.{digest(thought)}.{digest(earlier[-1][0]['thinking']) if earlier else ''}"
+def signature(prompt, thought, serial):
+    """It names what came before, its own text, itself, and the thinking block before it."""
+    *earlier, (_, past) = thinking_chain(prompt)
+    previous = earlier[-1][0]["signature"].split(".")[2:3] if earlier else []
+    return f"{past}.{digest(thought)}.{serial}.{''.join(previous)}"
+
+
+def check_marks(body, prompt):
+    marks = [block["cache_control"].get("ttl", "5m") for _, block in prompt if block.get("cache_control")]
+    marks += [body["cache_control"].get("ttl", "5m")] if body.get("cache_control") else []
+    require(len(marks) <= MAX_MARKS, "a maximum of 4 blocks with cache_control may be provided")
+    require(marks == sorted(marks), "a 1h cache mark must not come after a 5m one")
+
+
+def check_breakpoints(body, items):
+    for item in items:
+        content = item.get("content") or item.get("output")
+        if isinstance(content, list) and any(BREAKPOINT in part for part in content):
+            require(takes_breakpoints(body["model"]), f"{BREAKPOINT} is not supported on this model")
+            require(item.get("role") != "assistant", f"{BREAKPOINT} is not supported on an assistant's content")
 
 
 def check_messages(body):
@@ -84,26 +115,24 @@ def check_messages(body):
         require(seen.isdisjoint(waiting) and (role == "assistant" or not waiting), "tool_use ids must be unique")
         seen.update(waiting)
     require(not waiting, f"tool_use ids {waiting} have no tool_result")
-    marks = [block["cache_control"].get("ttl", "5m") for _, block in blocks(body) if block.get("cache_control")]
-    require(len(marks) + ("cache_control" in body) <= 4, "a maximum of 4 blocks with cache_control may be provided")
-    require(marks == sorted(marks), "a 1h cache mark must not come after a 5m one")
+    check_marks(body, blocks(body))
     mismatch = (body.get("thinking") or {}).get("block_binding", {}).get("prefix_mismatch_behavior")
     require(mismatch == "drop_block" or not has_unbound_thinking(body), BOUND_ELSEWHERE)
 
 
-def has_unbound_thinking(body):
+def has_unbound_thinking(body, blocks_of=blocks):
     """Whether anything before a thinking block has changed, or a block between two others is missing."""
     previous = None
-    for block, past in list(thinking_chain(body))[:-1] if BINDING_MODEL.search(body["model"]) else ():
-        bound_to, own, after = block["signature"].split(".")
-        if bound_to != past or own != digest(block["thinking"]) or previous not in (None, after):
+    for block, past in list(thinking_chain(blocks_of(body)))[:-1] if BINDING_MODEL.search(body["model"]) else ():
+        bound_to, text, own, after = block["signature"].split(".")
+        if bound_to != past or text != digest(block["thinking"]) or previous not in (None, after):
             return True
         previous = own
     return False
 
 
 def check_chat(body):
-    waiting = set()
+    waiting, model = [], body["model"]
     for n, message in enumerate(body["messages"]):
         if message["role"] == "tool":
             require(message["tool_call_id"] in waiting, f"messages.{n}: a tool message must answer a call")
@@ -111,11 +140,17 @@ def check_chat(body):
             continue
         require(not waiting, f"messages.{n}: the calls {waiting} have no tool message")
         require(message.get("tool_calls") != [], f"messages.{n}: tool_calls must not be empty")
-        waiting = {call["id"] for call in message.get("tool_calls") or ()}
+        if "stral" in model and message["role"] == "user" and n:
+            require(body["messages"][n - 1]["role"] != "tool", "Unexpected role 'user' after role 'tool'")
+        waiting = [call["id"] for call in message.get("tool_calls") or ()]
         require(message.get("content") or waiting, f"messages.{n}: content or tool_calls must be set")
-        if waiting and "deepseek" in body["model"]:
+        if waiting and "deepseek" in model:
             require("reasoning_content" in message, f"messages.{n}: reasoning_content must be passed back")
     require(not waiting, f"the calls {waiting} have no tool message")
+    check_breakpoints(body, body["messages"])
+    if "claude" in model:
+        check_marks(body, chat_blocks(body))
+        require(not has_unbound_thinking(body, chat_blocks), BOUND_ELSEWHERE)
 
 
 def check_responses(body, issued):
@@ -123,6 +158,7 @@ def check_responses(body, issued):
     if body.get("previous_response_id") or isinstance(body["input"], str):
         return
     items, waiting = body["input"], set()
+    check_breakpoints(body, items)
     needs_reasoning = set(issued.values())
     for before, item, after in zip([{}, *items], items, [*items[1:], {}], strict=False):
         kind = item.get("type", "message")
