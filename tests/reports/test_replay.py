@@ -3,7 +3,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from tests.support.build import listing, person, session_of, step
+from tests.support.build import call, listing, person, reply, session_of, step
+from tests.support.sizes import Conversation
 from trimtab.context.change import Change, Reason
 from trimtab.context.log import Log, Request
 from trimtab.context.usage import Usage
@@ -75,3 +76,38 @@ def test_the_hosts_change_applies_wherever_it_cuts_through_pruning(start, size, 
 
     assert len(outcome.steps) == 15
     assert Reason.RECEIPT in {cut.kind for rewrite in outcome.rewrites for cut in rewrite.cuts}
+
+
+def quoting(line):
+    """A session whose last reply edits a line of the first file that was read."""
+    log = history()
+    edit = reply("Editing.", call("edit", file_path="other.py", old_string=line, new_string=""))
+    usage = Usage(cache_read=log.surface.tokens, output=9)
+    return session_of(*log.entries, Request(time=150.0, model=MODEL, usage=usage), edit, soft_limit=9000)
+
+
+def test_a_missed_fact_is_named_and_its_fetch_is_charged():
+    line = "the f0 file says something plain on line 60"
+    missing, unrelated = replay(quoting(line)), replay(quoting("a line that no tool has ever returned"))
+
+    assert [(miss.request, miss.fact) for miss in missing.misses] == [(14, line)]
+    assert (missing.dependent_replies, missing.intact_share, unrelated.intact_share) == (1, 0, None)
+    assert missing.fetches.usd > 0
+    assert missing.pruned.usd == pytest.approx(unrelated.pruned.usd + missing.fetches.usd)
+
+
+def test_a_fact_that_is_still_in_view_leaves_the_reply_intact():
+    outcome = replay(quoting("the f13 file says something plain on line 60"))
+    assert (outcome.dependent_replies, outcome.intact_share, outcome.fetches.tokens) == (1, 1, 0)
+
+
+def test_bound_reasoning_goes_with_a_rewrite_as_it_does_behind_the_proxy():
+    talk = Conversation(model="claude-opus-5-5", fixed=0)
+    talk.step(14, thinking=300)
+
+    outcome = replay(session_of(*talk.log.entries, soft_limit=15_000))
+
+    first = outcome.rewrites[0]
+    reasoning = [cut.freed_tokens for cut in first.cuts if cut.kind is Reason.OLD_REASONING]
+    assert reasoning == [300] * first.request
+    assert outcome.steps[first.request].plain.tokens - outcome.steps[first.request].pruned.tokens == first.freed_tokens

@@ -1,8 +1,11 @@
+import json
+
 import anthropic
 import pytest
 
-from trimtab.context.usage import Usage
+from trimtab.context.usage import SideCall, Usage
 from trimtab.formats.wire import CHAT, MESSAGES, RESPONSES, read_usage
+from trimtab.formats.wire.replies import read_reply
 
 HOUR = {"type": "ephemeral", "ttl": "1h"}
 
@@ -51,3 +54,22 @@ def test_tools_are_hidden_in_the_input_too_and_no_empty_list_is_sent():
 )
 def test_usage_is_read_in_any_shape(usage):
     assert read_usage(usage) == Usage(uncached=10, cache_read=90, output=5)
+
+
+def test_iterations_are_all_paid_for_but_only_the_last_reading_is_the_prompt():
+    reading = {"type": "message", "input_tokens": 1000, "output_tokens": 20}
+    advice = {"type": "advisor_message", "model": "claude-opus-4-7", "input_tokens": 900, "output_tokens": 300}
+    iterations = [reading, advice, reading | {"input_tokens": 1300}]
+    usage = read_usage({"input_tokens": 2300, "output_tokens": 40, "iterations": iterations})
+    assert (usage.prompt, usage.paid_input) == (1300, 2300)
+    assert usage.side_calls == (SideCall(Usage(uncached=900, output=300), "claude-opus-4-7"),)
+
+
+def test_kimi_reports_usage_inside_its_choice():
+    event = {"choices": [{"delta": {}, "finish_reason": "stop", "usage": {"prompt_tokens": 100, "cached_tokens": 90}}]}
+    assert read_reply(CHAT, f"data: {json.dumps(event)}\n\n".encode()).usage == Usage(uncached=10, cache_read=90)
+
+
+def test_a_continued_thread_has_its_history_on_the_server():
+    assert MESSAGES.server_history({"thread": {"type": "continue", "previous_message_id": "msg_1"}}) == "msg_1"
+    assert MESSAGES.server_history({"thread": {"type": "create"}}) is None

@@ -2,8 +2,11 @@ import pytest
 
 from tests.support.build import call, listing
 from tests.support.pruning import SHORT_CACHE, Loop, prose
+from tests.support.sizes import Conversation, without_reasoning
 from trimtab.context.log import Measurement
+from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
+from trimtab.pruning.accounting.savings import savings
 
 
 def pruned_once():
@@ -41,3 +44,63 @@ def test_no_saving_is_claimed_for_a_batch_that_the_measured_prompt_does_not_show
     loop.session.extend(Measurement(request, Usage(uncached=size)) for request, size in measured.items())
     savings = loop.session.savings()
     assert savings.missed == missed and (savings.tokens == 0) == missed
+
+
+CLAUDE = Model("claude-opus-4-7", cache=SHORT_CACHE, input_usd_per_mtok=5)
+
+
+def test_without_a_cache_every_hidden_token_is_saved_and_a_rewrite_costs_nothing():
+    talk = Conversation()
+    _, old = talk.step(hit=0, writes=False)
+    talk.step(6, hit=0, writes=False)
+    freed = talk.trim(old)
+    talk.step(2, hit=0, writes=False)
+    saved = savings(talk.log, CLAUDE)
+    assert (saved.net_tokens, saved.resent_tokens) == (pytest.approx(2 * freed), 0)
+
+
+def test_a_rewrite_is_charged_what_the_provider_really_wrote_again():
+    talk = Conversation(scale=2)
+    talk.step(4)
+    _, old = talk.step()
+    talk.step(2)
+    freed, cached = 2 * talk.trim(old), talk.last_prompt
+    talk.step(hit=1000)
+    saved = savings(talk.log, CLAUDE)
+    assert saved.hidden_tokens == pytest.approx(freed, rel=0.03)
+    assert saved.resent_tokens == pytest.approx(cached - freed - 1000, rel=0.03)
+
+
+def test_dropped_reasoning_is_saved_until_the_provider_would_have_forgotten_it():
+    talk = Conversation()
+    said, _ = talk.step(thinking=4000)
+    talk.step(2, thinking=2000)
+    talk.log.append(without_reasoning(said))
+    talk.step(2, thinking=2000)
+    talk.end_turn()
+    talk.step()
+    assert [row.tokens for row in savings(talk.log, CLAUDE).requests] == [0, 0, 0, 4000, 4000, 0]
+
+
+@pytest.mark.parametrize(
+    ("tool", "arguments", "is_same_output", "harms"),
+    [
+        ("bash", {"command": "cat notes.txt"}, True, (0, 1)),
+        ("read", {"file_path": "notes.txt"}, True, (0, 1)),
+        ("read", {"file_path": "notes.txt"}, False, (0, 0)),
+        ("context_restore", {"id": "abcdefghij"}, True, (1, 0)),
+    ],
+)
+def test_fetching_back_what_was_cut_is_counted_and_charged(tool, arguments, is_same_output, harms):
+    talk = Conversation()
+    _, old = talk.step(made=call("read", file_path="notes.txt"))
+    talk.step()
+    talk.trim(old)
+    talk.step(made=call(tool, **arguments), output=old.text if is_same_output else listing("edited"))
+    talk.step()
+
+    saved = savings(talk.log, CLAUDE)
+
+    assert (saved.restores, saved.repeats) == harms
+    charge = 1.25 * old.tokens + 0.1 * (talk.last_prompt - old.tokens)
+    assert saved.harm_tokens == pytest.approx(charge if any(harms) else 0)

@@ -35,7 +35,9 @@ class Counts(NamedTuple):
 def messages(turn, body, serial, counts):
     size, hit, written, output, thinking = counts
     thought = "" if thinking else f"Thought {serial}."
-    content = [{"type": "thinking", "thinking": thought, "signature": signature(blocks(body), thought, serial)}] * turn.thinks
+    content = [
+        {"type": "thinking", "thinking": thought, "signature": signature(blocks(body), thought, serial)}
+    ] * turn.thinks
     content += [{"type": "text", "text": turn.text}] * bool(turn.text)
     content += [{"type": "tool_use", "id": c.id, "name": c.name, "input": c.arguments} for c in turn.calls]
     usage = {"input_tokens": size - hit - written, "cache_read_input_tokens": hit}

@@ -51,7 +51,9 @@ def chat_blocks(body):
     for message in body["messages"]:
         for detail in message.get("reasoning_details", ()):
             yield "assistant", {"type": "thinking", "thinking": detail["text"], "signature": detail["signature"]}
-        yield from ((message["role"], part) for part in [*parts(message.get("content")), *message.get("tool_calls", ())])
+        yield from (
+            (message["role"], part) for part in [*parts(message.get("content")), *message.get("tool_calls", ())]
+        )
 
 
 def thinking_chain(prompt):
@@ -66,10 +68,10 @@ def thinking_chain(prompt):
 
 
 def signature(prompt, thought, serial):
-    """It names what came before, its own text, itself, and the thinking block before it."""
+    """It names what came before, the block itself, and the thinking block before it."""
     *earlier, (_, past) = thinking_chain(prompt)
-    previous = earlier[-1][0]["signature"].split(".")[2:3] if earlier else []
-    return f"{past}.{digest(thought)}.{serial}.{''.join(previous)}"
+    previous = earlier[-1][0]["signature"].split(".")[1:2] if earlier else []
+    return f"{past}.{digest(thought) if thought else serial}.{''.join(previous)}"
 
 
 def check_marks(body, prompt):
@@ -124,15 +126,16 @@ def has_unbound_thinking(body, blocks_of=blocks):
     """Whether anything before a thinking block has changed, or a block between two others is missing."""
     previous = None
     for block, past in list(thinking_chain(blocks_of(body)))[:-1] if BINDING_MODEL.search(body["model"]) else ():
-        bound_to, text, own, after = block["signature"].split(".")
-        if bound_to != past or text != digest(block["thinking"]) or previous not in (None, after):
+        bound_to, own, after = block["signature"].split(".")
+        is_intact = own == digest(block["thinking"]) if block["thinking"] else own.isdigit()
+        if bound_to != past or not is_intact or previous not in (None, after):
             return True
         previous = own
     return False
 
 
 def check_chat(body):
-    waiting, model = [], body["model"]
+    waiting, model = [], body.get("model", "")
     for n, message in enumerate(body["messages"]):
         if message["role"] == "tool":
             require(message["tool_call_id"] in waiting, f"messages.{n}: a tool message must answer a call")
