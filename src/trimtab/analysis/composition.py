@@ -10,7 +10,7 @@ from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import pairs
 from trimtab.context.sizes import Sizes
 
-UNKNOWN_TOOL = "(unknown)"  # of a result whose call is not in view
+UNKNOWN_TOOL = "(unknown)"  # This stands for the tool of a result whose call is not in view.
 PARTS = ("fixed", "system", "tools", "injected", "summaries", "user", "assistant", "reasoning", "results")
 _PART_OF = {
     Source.PROMPT: "system",
@@ -25,8 +25,8 @@ _PART_OF = {
 @dataclass(frozen=True)
 class Composition:
     parts: dict[str, int]  # All `PARTS`, in order. `fixed` is the fixed start, as far as the log does not show it.
-    by_tool: dict[str, int]  # the results, largest first
-    measured: int | None  # the provider's count of the request's prompt
+    by_tool: dict[str, int]  # These are the results' tokens by tool, largest first.
+    measured: int | None  # This is the provider's count of the request's prompt.
     gap: int | None  # No part explains this much of that count. It is negative where the parts are too large.
 
     @property

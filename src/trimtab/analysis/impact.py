@@ -14,11 +14,11 @@ from trimtab.pruning.accounting.cache import PromptCache
 
 @dataclass(frozen=True)
 class Impact:
-    hidden: tuple[Message, ...]  # leaves the model's view, or changes
+    hidden: tuple[Message, ...]  # These leave the model's view, or change.
     shown: tuple[Message, ...]
-    freed_tokens: int  # negative when the context grows
-    resent_tokens: int  # were cached, and will be written again
-    cost_tokens: float  # the extra price of that, in uncached input tokens
+    freed_tokens: int  # This is negative when the context grows.
+    resent_tokens: int  # These were cached, and will be written again.
+    cost_tokens: float  # This is the extra price of writing them, in uncached input tokens.
     cost_usd: float | None
 
 

@@ -13,7 +13,7 @@ MARKS = {**dict.fromkeys(PRUNING, "pruning"), **dict.fromkeys(MANUAL, "manual"),
 class Point(NamedTuple):
     tokens: int
     cached_tokens: int
-    measured: bool  # otherwise `tokens` is an estimate
+    measured: bool  # Otherwise `tokens` is an estimate.
 
 
 class Difference(NamedTuple):
@@ -39,7 +39,7 @@ def marks(log: Log) -> list[tuple[int, str]]:
 
 
 def request_after(log: Log, position: int) -> int:
-    """Its index, which is `len(log.requests)` for one that is still to come."""
+    """The index of the first request after an entry. It is `len(log.requests)` if that is still to come."""
     return bisect(log.requests, position, key=lambda sent: sent.position)
 
 

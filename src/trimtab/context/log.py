@@ -1,3 +1,9 @@
+"""A session's log: its messages, the requests that sent them, and each change to what the model sees.
+
+The log only grows. The *surface*, which is the list of messages that the model sees, follows from it, now or at any
+earlier point. A change replaces some messages with new versions, and all versions of one message share an *origin*.
+"""
+
 from bisect import bisect_left
 from collections.abc import Iterable
 from itertools import islice
@@ -14,7 +20,7 @@ from trimtab.context.usage import Usage
 
 class ToolDefinition(Struct, frozen=True, array_like=True, gc=False):
     name: str
-    tokens: int  # an estimate
+    tokens: int  # This is an estimate.
 
 
 class Request(Struct, frozen=True, kw_only=True, tag="request", omit_defaults=True):
@@ -24,7 +30,7 @@ class Request(Struct, frozen=True, kw_only=True, tag="request", omit_defaults=Tr
     model: str | None = None
     provider: str | None = None
     usage: Usage | None = None
-    tools_tokens: int = 0  # estimated size of the tool definitions, where the host shows them
+    tools_tokens: int = 0  # This is the estimated size of the tool definitions, where the host shows them.
     turn: int | None = None
     step: int | None = None
     id: str = ""  # Only a host that logs a `Measurement` for the request needs to give one.
@@ -52,20 +58,24 @@ Entry = Message | Change | Request | Measurement
 
 
 class Sent(NamedTuple):
+    """A request in its log, with any usage that came later."""
+
     request: Request
-    position: int  # index into `Log.entries`
+    position: int  # This is its index in `Log.entries`.
     surface_tokens: int  # This estimate leaves out the `unread` messages.
     unread: frozenset[str] = frozenset()  # See `Log.unread_origins`.
 
 
 class Applied(NamedTuple):
+    """A change in its log, with the messages that it took out of view."""
+
     change: Change
     position: int
     hidden: tuple[Message, ...]
 
 
 class Log:
-    """A session's history. It only grows; every other attribute is a fold of `entries`, and read-only."""
+    """Every attribute is worked out from `entries`, and only `append` may change one."""
 
     def __init__(self, entries: Iterable[Entry] = ()) -> None:
         self.entries: list[Entry] = []
@@ -73,10 +83,10 @@ class Log:
         self.requests: list[Sent] = []
         self.changes: list[Applied] = []
         self.batches: set[str] = set()
-        self.messages: dict[str, Message] = {}  # every version, by id
-        self.versions: dict[str, list[Message]] = {}  # by origin, oldest first
-        self.prompts: list[Message] = []  # every version of the system prompt
-        self.covers: dict[str, tuple[Message, ...]] = {}  # what a receipt or summary stands for, by its origin
+        self.messages: dict[str, Message] = {}  # This holds every version, by its id.
+        self.versions: dict[str, list[Message]] = {}  # These are by origin, with the oldest first.
+        self.prompts: list[Message] = []  # This holds every version of the system prompt.
+        self.covers: dict[str, tuple[Message, ...]] = {}  # What each receipt or summary stands for, by origin.
         self._request_indexes: dict[str, int] = {}
         self._first_requests: dict[str, int] = {}
         self._compactions: list[str] = []  # These are the origins of the replies that hold a `compaction` block.
@@ -155,7 +165,7 @@ class Log:
         return self._wholes.get(message.id, message)
 
     def seq(self, message: Message) -> int | None:
-        """The message's number on the wire. A preview takes that of the version that it would replace."""
+        """The number by which the page's API names a message. A preview takes that of the version it would replace."""
         if message.id not in self._seqs and message.origin in self.versions:
             message = self.surface.current(message.origin) or self.versions[message.origin][-1]
         return self._seqs.get(message.id)

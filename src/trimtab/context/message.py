@@ -17,7 +17,7 @@ class Role(StrEnum):
 
 
 class Source(StrEnum):
-    """Who wrote a message. The role does not say: hosts send their own text under the user's."""
+    """Who wrote a message. The role does not say, since hosts send their own text under the user's role."""
 
     PROMPT = "prompt"  # the system prompt
     PERSON = "person"
@@ -26,7 +26,7 @@ class Source(StrEnum):
     INJECTED = "injected"  # the host's reminders, catalogues and environment notes
     SUMMARY = "summary"  # the host's compaction
     RECEIPT = "receipt"
-    PLACEHOLDER = "placeholder"  # stands where a person deleted something
+    PLACEHOLDER = "placeholder"  # the note that stands where a person deleted something
     QUOTE = "quote"  # other roles' content, fenced, for a host that only accepts it under the user role
 
 
@@ -41,7 +41,7 @@ class Reasoning(Struct, frozen=True, tag="reasoning", gc=False):
 class Call(Struct, frozen=True, tag="call", gc=False):
     id: str
     name: str
-    arguments: str  # as the model wrote them: usually JSON, but free text for some tools
+    arguments: str  # These are as the model wrote them: usually JSON, but free text for some tools.
 
 
 class Opaque(Struct, frozen=True, tag="opaque", omit_defaults=True):
@@ -58,20 +58,20 @@ Block = Text | Reasoning | Call | Opaque
 class Message(Struct, frozen=True, kw_only=True, dict=True, tag="message", omit_defaults=True):
     """One version of one message. A tool result is always a message of its own, whatever the wire does."""
 
-    id: str  # this version, unique in its log
-    origin: str  # shared by all versions; from `short_id`, since markers show it
+    id: str  # This names the version, and is unique in its log.
+    origin: str  # All versions of a message share it. It comes from `short_id`, since markers show it.
     role: Role
     source: Source
     blocks: tuple[Block, ...] = ()
-    call_id: str | None = None  # results only
+    call_id: str | None = None  # Only a result has one.
     is_error: bool = False
-    source_kind: str | None = None  # the host's own word for the source
-    quotes: tuple[str, ...] = ()  # ids of the logged messages that a quote stands for
-    seq: int | None = None  # the host's number, if it numbers messages
+    source_kind: str | None = None  # This is the host's own word for the source.
+    quotes: tuple[str, ...] = ()  # These are the ids of the logged messages that a quote stands for.
+    seq: int | None = None  # This is the host's number for the message, if it numbers them.
     turn: int | None = None
     step: int | None = None
     time: float | None = None  # Unix seconds
-    raw: Any = None  # the host's JSON for the first version, so that unknown fields pass through
+    raw: Any = None  # The host's JSON for the first version is kept, so that unknown fields pass through.
 
     @cached_property
     def text(self) -> str:
@@ -87,6 +87,7 @@ class Message(Struct, frozen=True, kw_only=True, dict=True, tag="message", omit_
 
     @cached_property
     def tokens(self) -> int:
+        """An estimate from the text alone. `Log.sizes` gives the size in the provider's tokens."""
         return FRAMING_TOKENS + sum(map(block_tokens, self.blocks))
 
     @cached_property

@@ -29,7 +29,7 @@ class Surface:
         return self._origins.get(origin)
 
     def locate(self, span: tuple[str, ...]) -> slice:
-        """Refuses unless the messages are all here, side by side and in order."""
+        """Where these messages stand. It raises `Refusal` unless they are all here, side by side and in order."""
         start = self.position(span[0]) if span else len(self)
         if start is None or tuple(message.id for message in self.messages[start : start + len(span)]) != span:
             raise Refusal("segment_gone")

@@ -1,7 +1,10 @@
-"""Token estimates. No tokenizer ships with trimtab, so whatever shows these must call them estimates."""
+"""Token estimates. No tokenizer ships with trimtab, so whatever shows these must call them estimates.
+
+These are the same for every model. `context.sizes` turns them into a conversation's own tokens.
+"""
 
 CHARS_PER_TOKEN = 4
-FRAMING_TOKENS = 4  # around each message and each call
+FRAMING_TOKENS = 4  # A provider adds about so many tokens around each message and each call.
 
 
 def estimate_tokens(text: str) -> int:

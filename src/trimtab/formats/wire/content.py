@@ -21,7 +21,7 @@ TEXT_TYPES = ("text", "input_text", "output_text")
 THINKING_TYPES = ("thinking", "redacted_thinking")
 IMAGE_TYPES = ("image", "image_url", "input_image")
 FILE_TYPES = ("document", "file", "input_file", "input_audio")
-MEDIA_TOKENS = 1500  # providers count pixels and pages, so the size of the encoding says nothing
+MEDIA_TOKENS = 1500  # Providers count pixels and pages, so the size of the encoding says nothing.
 
 # How Claude Code and Codex open the text that they send under the user's role.
 INJECTED_OPENINGS = (
@@ -36,7 +36,7 @@ SUMMARY_OPENINGS = (
     "This session is being continued from a previous conversation",
     "Another language model started to solve this problem",
     "The conversation history before this point was compacted",
-    "What did we do so far?",  # OpenCode's, with the summary as the reply
+    "What did we do so far?",  # OpenCode asks this, and gives the summary as the reply.
 )
 
 
@@ -118,7 +118,7 @@ def text_of(content: Json) -> str:
 
 
 def user_source(blocks: Iterable[Block]) -> Source:
-    """Who wrote a user message: the person, unless all of it is the client's."""
+    """Who wrote a user message. It is the person's unless the client wrote all of it."""
     sources = {_text_source(block.text) if isinstance(block, Text) else Source.PERSON for block in blocks}
     return next((source for source in (Source.PERSON, Source.SUMMARY) if source in sources), Source.INJECTED)
 

@@ -1,4 +1,10 @@
-"""What the three APIs have in common."""
+"""What the three APIs have in common.
+
+An API's history is a list of *items*, which do not match trimtab's messages one to one: on Messages an item may hold
+several results, and on Responses a reply is a run of items. Reading gives a `Piece` for each message, which says where
+it came from. Writing walks the messages that the model should see, and for each one reuses the client's items, patches
+them, or makes new ones.
+"""
 
 from abc import ABC, abstractmethod
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -21,12 +27,12 @@ class Piece(NamedTuple):
 
     message: Message
     items: range
-    parts: range | None = None  # of the content, where one item holds several messages
+    parts: range | None = None  # These are its parts of the content, where one item holds several messages.
 
 
 class Dialect(ABC):
     name: str
-    path: str  # how its address ends
+    path: str  # The API's address ends with this.
     history_key = "messages"
     text_type = "text"  # This is the type of a part that holds a user's text.
 
@@ -55,9 +61,9 @@ class Dialect(ABC):
             for item in items[:size]
             if item is first or not text_of(item.get("content"))
         ]
-        return body | {
-            self.history_key: [*([] if first else [{"role": "system", "content": text}]), *head, *items[size:]]
-        }
+        if first is None:
+            head.insert(0, {"role": "system", "content": text})
+        return body | {self.history_key: [*head, *items[size:]]}
 
     def tools(self, body: Object) -> list[Object]:
         return objects(body.get("tools"))
@@ -161,13 +167,14 @@ class Dialect(ABC):
         """Neighbouring messages that came from the same items, as they are now."""
 
     def _arranged(self, items: list[Json]) -> list[Json]:
+        """The written items in an order that the API accepts."""
         return items
 
     # Replies.
 
     @abstractmethod
     def usage(self, usage: Json) -> Usage | None:
-        """From a reply's `usage` object."""
+        """Read a reply's `usage` object."""
 
     @abstractmethod
     def reply_items(self, reply: Object) -> list[Json]:

@@ -15,7 +15,7 @@ from trimtab.formats.wire.dialect import Dialect
 
 NO_RESULT = "(this call got no result)"
 NO_OPENING = "(the conversation starts here)"
-MAX_CALL_ID_CHARS = 40  # OpenAI's limits, the stricter ones
+MAX_CALL_ID_CHARS = 40  # These are OpenAI's limits, which are the stricter ones.
 MAX_TOOL_NAME_CHARS = 64
 
 

@@ -1,4 +1,8 @@
-"""A request's history as a hash chain. Two histories start alike as far as their nodes are equal."""
+"""A request's history as a hash chain.
+
+Each message has a *digest*, which hashes its content, and a *node*, which hashes that digest with the node before it.
+So two histories start alike exactly as far as their nodes are equal.
+"""
 
 import hashlib
 import json
@@ -26,7 +30,7 @@ class TooDeep(ValueError):
 
 @dataclass(frozen=True)
 class History:
-    """All but the system prompt, which clients write anew for each request. The last three lists run in step."""
+    """It leaves out the system prompt, which clients write anew. Each piece has one digest and one node."""
 
     dialect: Dialect
     items: list[Json]
@@ -49,7 +53,7 @@ def read_history(dialect: Dialect, items: Sequence[Json], earlier: Iterable[Hist
         if history.dialect is dialect and (count := _equal_count(history.items, items)) > same:
             known, same = history, count
     kept = len(known)
-    while kept and known.pieces[kept - 1].items.stop >= same:  # the last one may go on in the next item
+    while kept and known.pieces[kept - 1].items.stop >= same:  # The last message may go on in the next item.
         kept -= 1
     pieces, digests, nodes = known.pieces[:kept], known.digests[:kept], known.nodes[:kept]
     _check_count(len(items))
@@ -64,9 +68,9 @@ def read_history(dialect: Dialect, items: Sequence[Json], earlier: Iterable[Hist
 
 
 def digest_of(message: Message) -> bytes:
-    """What clients change between requests does not count: cache marks, the form of content, JSON's spelling.
+    """The digest ignores what clients change between requests: cache marks, the form of content, JSON's spelling.
 
-    Nor does reasoning, which clients drop and which some APIs return in another form than they take.
+    It also ignores reasoning, which clients drop and which some APIs return in another form than they take.
     """
     if message.role is Role.ASSISTANT:
         parts = [message.text.strip(), *map(_canonical, message.calls)]
@@ -75,7 +79,7 @@ def digest_of(message: Message) -> bytes:
         parts = [message.call_id or "", message.text, *others]
     digest = hashlib.sha256(message.role.encode())
     for part in parts:
-        digest.update(b"\xff" + part.encode(errors="surrogatepass"))  # no UTF-8 holds that byte
+        digest.update(b"\xff" + part.encode(errors="surrogatepass"))  # That byte separates, since UTF-8 never has it.
     return digest.digest()[:DIGEST_BYTES]
 
 
@@ -85,7 +89,7 @@ def node_after(node: bytes, digest: bytes) -> bytes:
 
 def _canonical(call: Call) -> str:
     try:
-        arguments = json.loads(call.arguments or "{}", parse_int=float)  # JavaScript writes 1.0 as 1
+        arguments = json.loads(call.arguments or "{}", parse_int=float)  # JavaScript writes 1.0 as 1.
         return json.dumps([call.id, call.name, arguments], sort_keys=True)
     except (ValueError, RecursionError):
         return json.dumps([call.id, call.name, None, call.arguments])

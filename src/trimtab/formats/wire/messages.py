@@ -31,7 +31,7 @@ from trimtab.formats.wire.marks import mark_last, marks_in
 from trimtab.formats.wire.revision import Revision
 from trimtab.formats.wire.usage import messages_usage
 
-BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's first system block is a header, not an instruction
+BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's first system block is a header, not an instruction.
 ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
 MAX_MARKS = 4
 LOOKBACK_BLOCKS = 20  # the provider looks for a cached prefix only this far ahead of a mark
@@ -71,7 +71,7 @@ class Messages(Dialect):
                 yield from (Piece(message, where, parts) for message, parts in _user_messages(content))
             elif not role:
                 yield Piece(spoken("system", (opaque(item),)), where)
-            elif content or role != "system":  # clients carry settings in empty system entries, and move them
+            elif content or role != "system":  # An empty system entry only holds settings, and clients move it.
                 yield Piece(spoken(role, blocks_of(content)), where)
 
     def with_cache_point(self, body: Object, replies: int) -> Object:

@@ -20,7 +20,7 @@ _LINE_END = re.compile(r"\r\n|\r|\n")
 class Reply(NamedTuple):
     id: str = ""
     usage: Usage | None = None
-    message: Message | None = None  # None if the reply was cut short
+    message: Message | None = None  # None means that the reply was cut short.
 
 
 def read_reply(dialect: Dialect, data: bytes) -> Reply:

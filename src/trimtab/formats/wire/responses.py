@@ -124,14 +124,14 @@ class Responses(Dialect):
             if event.get("type") == "response.output_item.done":
                 done.append(event.get("item"))
             elif event.get("type") in LAST_EVENTS and isinstance(reply := event.get("response"), dict):
-                return reply | {"output": done or reply.get("output")}  # some backends do not repeat the output
+                return reply | {"output": done or reply.get("output")}  # Some backends do not repeat the output.
         return {}
 
 
 def is_from_model(item: Json) -> bool:
     kind = string(item, "type")
     if kind.endswith("_output"):
-        return not item.get("call_id")  # the provider ran the tool
+        return not item.get("call_id")  # Without a call's id, the provider ran the tool itself.
     return kind in ("reasoning", "item_reference") or kind.endswith("_call") or dig(item, "role") == "assistant"
 
 

@@ -14,12 +14,14 @@ class Writer:
 
     def write(self, shown: Sequence[Message], sent: Sequence[Message], history: History) -> list[Json] | None:
         """The items for `shown`, where `sent` are the history's messages with their ids. None if the two are equal."""
+        # The unchanged end of the history is passed through. It must begin with a reply, which always starts an item.
         equal = tail = 0
         for ours, theirs in zip(reversed(shown), reversed(sent), strict=False):
             if ours.id != theirs.id:
                 break
             equal += 1
-            tail = equal if ours.role is Role.ASSISTANT else tail  # a reply always starts an item
+            if ours.role is Role.ASSISTANT:
+                tail = equal
         if equal == len(shown) == len(sent):
             return None
         shown, sent = shown[: len(shown) - tail], sent[: len(sent) - tail]
