@@ -13,7 +13,6 @@ import safetensors
 from huggingface_hub import snapshot_download
 
 FILES = ["config.json", "model.safetensors", "tokenizer.json", "tokenizer_config.json"]
-QUANTIZED = gguf.GGMLQuantizationType.Q8_0
 
 
 def write_shape(writer: gguf.GGUFWriter, config: dict) -> None:
@@ -47,17 +46,14 @@ def write_tokenizer(writer: gguf.GGUFWriter, folder: Path) -> None:
 def write_weights(writer: gguf.GGUFWriter, folder: Path, config: dict) -> None:
     names = gguf.TensorNameMap(gguf.MODEL_ARCH.LLAMA, config["num_hidden_layers"])
     head_size = config["hidden_size"] // config["num_attention_heads"]
-    for name, stored in safetensors.deserialize((folder / "model.safetensors").read_bytes()):
+    for name, stored in sorted(safetensors.deserialize((folder / "model.safetensors").read_bytes())):
         # NumPy has no bfloat16, which is the upper half of a float32.
         bits = np.frombuffer(stored["data"], np.uint16).astype(np.uint32) << 16
         weights = bits.view(np.float32).reshape(stored["shape"])
         if ".q_proj." in name or ".k_proj." in name:
             weights = weights[rotary_order(len(weights), head_size)]
-        target = names.get_name(name.removesuffix(".weight")) + ".weight"
-        if weights.ndim == 1:
-            writer.add_tensor(target, weights)
-        else:
-            writer.add_tensor(target, gguf.quantize(weights, QUANTIZED), raw_dtype=QUANTIZED)
+        # The weights stay float32, which conda-forge's build of llama.cpp runs twice as fast as quantized ones.
+        writer.add_tensor(names.get_name(name.removesuffix(".weight")) + ".weight", weights)
 
 
 def rotary_order(rows: int, head_size: int) -> list[int]:
