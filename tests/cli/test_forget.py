@@ -10,7 +10,7 @@ from tests.support.loop import marker_ids, run_loop
 from trimtab import Trimmer
 from trimtab.cli import main
 from trimtab.editing import operations as ops
-from trimtab.store import archive
+from trimtab.store import sqlite
 from trimtab.store.archive import Archive
 from trimtab.store.sessions import Store
 
@@ -25,7 +25,7 @@ def trimmer(home):
 
 def ids(home):
     """By first prompt."""
-    return {holding.first_prompt: holding.key.id for holding in Archive(home / "store.db").holdings()}
+    return {holding.profile.first_prompt: holding.key.id for holding in Archive(home / "store.db").holdings()}
 
 
 def on_disk(home):
@@ -111,13 +111,13 @@ def test_alone_it_only_lists_and_stored_text_cannot_drive_the_terminal(home):
 def test_a_session_with_a_damaged_record_can_be_removed(home):
     run_loop(trimmer(home), "walrus", steps=1)
     with closing(sqlite3.connect(home / "store.db")) as db, db:
-        db.execute("UPDATE sessions SET desk = '{'")
+        db.execute("UPDATE sessions SET edit_state = '{'")
     assert "(damaged)" in forget("--all", "--yes").output
     assert ids(home) == {}
 
 
 def test_it_does_not_claim_that_text_is_gone_while_a_reader_holds_it(home, monkeypatch):
-    monkeypatch.setattr(archive, "PATIENCE_MS", 10)
+    monkeypatch.setattr(sqlite, "LONG_PATIENCE_MS", 10)
     run_loop(live := trimmer(home), "walrus", steps=1)
     with closing(sqlite3.connect(home / "store.db")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM bodies").fetchone()

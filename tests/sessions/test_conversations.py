@@ -17,7 +17,7 @@ from trimtab.sessions import turn as turns
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.turn import Caller
 from trimtab.settings.loading import combine
-from trimtab.store.conversations import ConversationStore
+from trimtab.store.sessions import Store
 
 SETTINGS = combine([("the test", {"soft_limit": 3000, "apply_for_real": True, "compact_preserve_recent": 2})])
 FOUND_FAULTS = (61, 169, 188, 198, 206, 226)  # seeds with forks at a point that several sessions share
@@ -27,7 +27,7 @@ class World:
     """The engine between an agent and the provider, without HTTP."""
 
     def __init__(self, seed, provider):
-        self.chance, self.provider, self.store = random.Random(seed), provider, ConversationStore(None)
+        self.chance, self.provider, self.store = random.Random(seed), provider, Store(None)
         self.serial, self.clock = 0, 0.0
         provider.script = self.script
         self.restart()
@@ -47,7 +47,7 @@ class World:
 class Client(Agent):
     """`removed` are the texts that a person has taken out of this branch."""
 
-    removed, turns, session_id = (), (), None
+    removed, turns, session_id, parent_thread = (), (), None, None
 
     def run(self, arguments):
         return file_text(arguments["path"], 40)
@@ -55,8 +55,10 @@ class Client(Agent):
     def post(self):
         world, dialect, data = self.proxy, DIALECTS[self.api], json.dumps(self.body())
         world.clock += world.chance.choice([5, 5, 5, 50_000])
-        turn = turns.Turn(world.conversations, dialect, json.loads(data), Caller(thread=self.thread))
-        body = turn.prepare(world.clock)
+        turn = turns.Turn(
+            world.conversations, dialect, json.loads(data), Caller(thread=self.thread, parent_thread=self.parent_thread)
+        )
+        body = turn.begin(world.clock).body
         seen = Seen("POST", PATHS[self.api], {}, (json.dumps(body) if body else data).encode())
         status, reply = world.provider.answer(seen)
         assert status == 200, seen.refusal
@@ -65,7 +67,7 @@ class Client(Agent):
             assert typed in seen.text
         turn.accepted(world.clock)
         turn.finish(world.clock, read_reply(dialect, json.dumps(reply).encode()))
-        self.session_id, self.turns = turn.conversation.id, (*self.turns, len(self.history))
+        self.session_id, self.turns = turn.session.id, (*self.turns, len(self.history))
         return SimpleNamespace(status=status, data=json.dumps(reply))
 
     def advance(self):
@@ -123,7 +125,7 @@ def test_a_random_client(seed):
                 case "rewind":
                     client = client.went_back()
                 case "subagent" if client.thread:
-                    others.append(client.went_back(thread=world.name()))
+                    others.append(client.went_back(thread=world.name(), parent_thread=client.thread))
                     others[-1].advance()
                 case "compact" if compacts:
                     client.compact()

@@ -6,9 +6,10 @@ import pytest
 
 from tests.support.build import person, prompt, session_of, step
 from trimtab.editing import operations as ops
-from trimtab.store import database
-from trimtab.store.database import StoreError
-from trimtab.store.sessions import SessionKey, Store, Superseded
+from trimtab.store import sqlite
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.records import Commit, Cursor
+from trimtab.store.sessions import SessionKey, Store
 
 S = {"session_id": "s"}
 
@@ -29,7 +30,7 @@ def sql(path, statement):
 def test_everything_survives_a_restart(home):
     store, session = used_store(home / "store.db")
     store.close()
-    again = session_of(store=Store(store.path))
+    again = session_of(store=Store(store.database.path))
     assert (again.edit_state, again.version, again.log.entries) == (
         session.edit_state,
         session.version,
@@ -40,17 +41,17 @@ def test_everything_survives_a_restart(home):
 
 def test_the_files_are_private(home):
     store, _ = used_store(home / "new" / "store.db")
-    paths = [store.path.parent, *store.path.parent.iterdir()]
+    paths = [store.database.path.parent, *store.database.path.parent.iterdir()]
     assert len(paths) == 4
     assert os.name == "nt" or [path.name for path in paths if path.stat().st_mode & 0o077] == []
 
 
-@pytest.mark.parametrize("start", [0, 1, 3])
-def test_entries_are_appended_only_at_the_end_of_the_stored_log(home, start):
+@pytest.mark.parametrize("revision", [0, 2, 3])
+def test_entries_are_appended_only_at_the_end_of_the_stored_log(home, revision):
     store, key, stored = Store(home / "store.db"), SessionKey("proxy", "s"), [prompt(), person("first")]
-    store.append(key, 0, stored)
+    store.commit(key, Cursor(), Commit(entries=stored))
     with pytest.raises(Superseded):
-        store.append(key, start, [person("late")])
+        store.commit(key, Cursor(revision), Commit(entries=[person("late")]))
     assert store.entries(key) == stored
 
 
@@ -71,30 +72,30 @@ def test_two_processes_never_lose_each_others_edits(home):
         (lambda path: sql(path, "PRAGMA user_version = 999"), "upgrade trimtab"),
         (lambda path: sql(path, "PRAGMA application_id = 7"), "another program"),
         (lambda path: path.write_bytes(b"not SQLite" + path.read_bytes()[10:]), "not a database"),
-        (lambda path: sql(path, "UPDATE sessions SET desk = '{'"), "damaged record"),
+        (lambda path: sql(path, "UPDATE sessions SET edit_state = '{'"), "damaged record"),
     ],
 )
 def test_a_store_that_cannot_be_used_is_left_untouched(home, spoil, cause):
     store, _ = used_store(home / "store.db")
     store.close()
-    spoil(store.path)
-    before = store.path.read_bytes()
+    spoil(store.database.path)
+    before = store.database.path.read_bytes()
     session = session_of(prompt(), person("go"), store=store) if cause != "damaged record" else session_of(store=store)
     assert session.perform(ops.Pin("seg-1", **S)).code == "store_unavailable"
     assert cause in session.problems["store_unavailable"]
     assert session.step(now=0) == ()
     store.close()
-    assert store.path.read_bytes() == before
+    assert store.database.path.read_bytes() == before
 
 
 def test_a_migration_runs_once_and_a_failed_one_changes_nothing(home, monkeypatch):
     store, session = used_store(home / "store.db")
     store.close()
-    released, addition = database.migrations(), "ALTER TABLE sessions ADD COLUMN note TEXT;\n"
-    monkeypatch.setattr(database, "migrations", lambda: [*released, addition + "NONSENSE;\n"])
+    released, addition = sqlite.migrations("sqlite"), "ALTER TABLE sessions ADD COLUMN note TEXT;\n"
+    monkeypatch.setattr(sqlite, "migrations", lambda _: [*released, addition + "NONSENSE;\n"])
     with pytest.raises(StoreError):
         store.entries(SessionKey("test", "s"))
-    monkeypatch.setattr(database, "migrations", lambda: [*released, addition])
+    monkeypatch.setattr(sqlite, "migrations", lambda _: [*released, addition])
     for _ in range(2):
         assert store.entries(session.key) == session.log.entries
         store.close()
@@ -102,14 +103,13 @@ def test_a_migration_runs_once_and_a_failed_one_changes_nothing(home, monkeypatc
 
 def test_a_store_that_stays_locked_is_waited_for_only_once(home):
     def patience_ms():
-        with store.reading() as db:
-            return db.execute("PRAGMA busy_timeout").fetchone()[0]
+        return store.database.read("PRAGMA busy_timeout")[0][0]
 
     store, session = used_store(home / "store.db")
-    with closing(sqlite3.connect(store.path)) as other:
+    with closing(sqlite3.connect(store.database.path)) as other:
         other.execute("BEGIN IMMEDIATE")
         session.extend(step("c"))
-        assert ("locked" in session.problems["store_unavailable"], patience_ms()) == (True, database.SHORT_PATIENCE_MS)
+        assert ("locked" in session.problems["store_unavailable"], patience_ms()) == (True, sqlite.SHORT_PATIENCE_MS)
     session.extend(step("d"))
-    assert (session.problems, patience_ms()) == ({}, store.patience_ms)
+    assert (session.problems, patience_ms()) == ({}, sqlite.PATIENCE_MS)
     assert store.entries(session.key) == session.log.entries

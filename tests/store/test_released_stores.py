@@ -8,11 +8,12 @@ import pytest
 
 from tests.store.stores.record import restored
 from tests.support.provider import Provider
+from tests.support.provider.rules import unmarked
 from tests.support.proxy import KEY, Proxy, fetch
 from trimtab.store.database import migrations
 
 
-@pytest.fixture(params=range(1, len(migrations()) + 1))
+@pytest.fixture(params=range(1, len(migrations("sqlite")) + 1))
 def conversations(request, home):
     with zipfile.ZipFile(Path(__file__).with_name("stores") / f"format-{request.param}.zip") as kept:
         kept.extractall(home)
@@ -33,5 +34,5 @@ def test_the_page_shows_the_same_and_a_resumed_agent_sends_the_same(conversation
             assert [segment["id"] for segment in state["segments"] if segment.get("pinned")] == conversation["pinned"]
             assert state["snapshots"] == conversation["snapshots"]
             fetch(proxy.root, conversation["path"], json.dumps(conversation["request"]), {"Authorization": KEY})
-            assert provider.last.body == conversation["upstream"]
+            assert unmarked(provider.last.body) == unmarked(conversation["upstream"])
             assert proxy.ctm("undo", conversation["id"])["notice"]["code"] == "undone"

@@ -12,7 +12,8 @@ from contextlib import closing
 from urllib.parse import urlsplit
 
 from tests.support.provider import PATHS, Call, Turn
-from trimtab.store.conversations import ConversationStore
+from trimtab.store.conversations import ConversationIndex
+from trimtab.store.sessions import Store
 
 TOKEN, KEY = "page-token", "sk-dummy-key-0123456789"
 TRIMTAB = [sys.executable, "-m", "trimtab"]
@@ -55,8 +56,8 @@ class Page:
 
     @property
     def summaries(self):
-        with closing(ConversationStore(self.home / "store.db")) as store:
-            return store.summaries("proxy")
+        with closing(Store(self.home / "store.db")) as store:
+            return ConversationIndex(store, "proxy", "").summaries()
 
     @property
     def sessions(self):

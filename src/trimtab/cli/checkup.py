@@ -11,11 +11,13 @@ from trimtab.errors import TrimtabError
 from trimtab.hosts.dsh.profile import Finding, diagnose
 from trimtab.hosts.files.discovery import candidates, usual_folders
 from trimtab.hosts.proxy.agents import AGENTS
+from trimtab.hosts.proxy.agents.installed import describe_limits
 from trimtab.pruning.judge import local_judge
 from trimtab.settings.loading import load, settings_path, store_path
 from trimtab.settings.schema import Settings
 from trimtab.store.archive import Archive
 from trimtab.store.database import StoreError
+from trimtab.store.sqlite import SQLite
 
 LOW_DISK_BYTES = 50 * 10**6
 
@@ -53,9 +55,9 @@ def _store(path: Path) -> Iterator[Finding]:
     if os.name == "posix" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
         yield Finding(False, f"Other users may read {path}. Run `chmod 600` on it.")
     try:
-        with closing(Archive(path)) as archive:
-            archive.verify()
-            count = len(archive.holdings())
+        with closing(SQLite(path)) as database:
+            database.verify()
+            count = len(Archive(database).holdings())
     except StoreError as error:
         yield Finding(False, f"{error} {_store_remedy(error)}".rstrip())
     else:
@@ -101,6 +103,7 @@ def _agents(environ: Mapping[str, str]) -> Iterator[Finding]:
     programs = {name: path for name in AGENTS if (path := shutil.which(name, path=environ.get("PATH")))}
     for name, path in programs.items():
         yield Finding(True, f"`trimtab wrap {name}` starts {path}. Version {AGENTS[name].tried_version} was tried.")
+        yield Finding(True, describe_limits(name, environ))
     if not programs:
         yield Finding(True, f"None of {', '.join(AGENTS)} is on PATH. `trimtab proxy` serves any other agent.")
     logs = [candidate.path for candidate in candidates([], environ)]

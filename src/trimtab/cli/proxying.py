@@ -19,16 +19,21 @@ from trimtab.cli.serving import listening, open_in_browser, page_address, page_t
 from trimtab.errors import TrimtabError
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS, Start, any_program
+from trimtab.hosts.proxy.agents.installed import InstalledLimits
 from trimtab.hosts.proxy.child import reaching_loopback, run_child
+from trimtab.hosts.proxy.observer import LocalObserver
 from trimtab.hosts.proxy.running import announced
 from trimtab.hosts.proxy.server import Proxy
 from trimtab.hosts.proxy.upstream import Routes
-from trimtab.sessions.conversations import Conversations
-from trimtab.sessions.turn import Caller
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.service import Service
 from trimtab.settings.loading import store_path
 from trimtab.settings.schema import Settings
-from trimtab.store.conversations import ConversationStore
+from trimtab.store.expiry import expiring, size_advice
+from trimtab.store.sessions import Store
 from trimtab.web.app import add_page
+
+THREAD_SWITCH_S = 0.001  # While a thread plans, the event loop waits at most this long for each of its turns.
 
 
 class Served(NamedTuple):
@@ -41,10 +46,10 @@ async def run_proxy(settings: Settings, port: int, upstream: str | None) -> None
     routes = Routes()
     routes.add_default(upstream)
     async with _serving(settings, routes, port, "proxy", _say) as served:
+        served.proxy.limits_of = InstalledLimits(os.environ)
         lines = f"ANTHROPIC_BASE_URL={served.root}\nOPENAI_BASE_URL={served.root}/v1\nThe page: {served.page}"
         asyncio.get_running_loop().call_soon(click.echo, lines)  # once the signal handlers are in place
         await until_stopped()
-        _say(served.proxy.tally.line())
 
 
 async def run_wrapped(settings: Settings, name: str, args: Sequence[str], *, port: int, open_browser: bool) -> int:
@@ -72,13 +77,13 @@ async def run_wrapped(settings: Settings, name: str, args: Sequence[str], *, por
             served.proxy.caller = Caller(
                 agent=agent.name if agent else "", run=run, project=str(Path.cwd()), restore_tool=launch.restore_tool
             )
+            if limits := launch.limits:
+                served.proxy.limits_of = lambda _: limits
             _say(f"The page is at {served.page} (or run `trimtab open`).")
             if open_browser:
                 open_in_browser(served.page)
             environ = {**os.environ, **reaching_loopback(os.environ), **launch.variables}
-            status = await run_child([program, *launch.args], environ)
-            _say(served.proxy.tally.line())
-            return status
+            return await run_child([program, *launch.args], environ)
 
 
 @asynccontextmanager
@@ -87,15 +92,19 @@ async def _serving(
 ) -> AsyncIterator[Served]:
     path, token, app = store_path(os.environ), page_token(settings), web.Application()
     logging.getLogger("aiohttp.server").disabled = True  # it quotes the headers of a malformed request, keys and all
-    with closing(ConversationStore(path)) as store:
-        conversations = Conversations(HOST, settings, store)
-        add_page(app, conversations, settings, token)
-        proxy = Proxy(conversations, routes, warn)
+    sys.setswitchinterval(THREAD_SWITCH_S)
+    with closing(Service(HOST, settings, Store(path))) as service, expiring(service.store, settings.keep_days):
+        add_page(app, service.of(), settings, token)
+        observer = LocalObserver(service.of(), path.parent, warn)
+        proxy = Proxy(service, routes, observer.after)
         proxy.mount(app)
         async with listening(app, port, auto_decompress=False) as root:
             page = page_address(root, token)
             with announced(path.parent, page, command):
                 yield Served(proxy, root, page)
+        service.executor.shutdown()  # The last replies are logged before the last line is worked out.
+        observer.write_statuses()
+        _say(" ".join(filter(None, [observer.tally.line(), size_advice(path, settings.keep_days)])))
 
 
 def _say(text: str) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
@@ -12,13 +13,13 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from trimtab.hosts.proxy import HOST
-from trimtab.sessions.conversation import Conversation
 from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
-from trimtab.store.conversations import ConversationStore
 from trimtab.store.database import StoreError
+from trimtab.store.sessions import Store
 from trimtab.tools.definitions import CONTEXT_TOOLS, run_tool
-from trimtab.tools.find_caller import ToolCall, likely_caller, waiting_for
+from trimtab.tools.find_caller import IncomingCall, named_caller, waiting_for
 
 # A client may run a tool while the reply that calls it is still streaming, and so before the proxy has logged it.
 WAIT_S, POLL_S = 2.0, 0.05
@@ -26,7 +27,16 @@ UNKNOWN_CALLER = "trimtab cannot tell which conversation this call belongs to, o
 
 
 async def serve(store: Path, run: str) -> None:
-    conversations = Conversations(HOST, Settings(), ConversationStore(store))
+    conversations = Conversations(HOST, Settings(), Store(store))
+    server = tool_server(lambda _: conversations, run, os.environ.get("CLAUDE_CODE_SESSION_ID"))
+    async with stdio_server() as (incoming, outgoing):
+        await server.run(incoming, outgoing, server.create_initialization_options())
+
+
+def tool_server(
+    conversations_of: Callable[[ServerRequestContext[Any]], Conversations], run: str = "", thread: str | None = None
+) -> Server[Any]:
+    """`run` and `thread` are what the client that started this server has told it."""
 
     async def list_tools(context: ServerRequestContext[Any], params: object) -> types.ListToolsResult:
         return types.ListToolsResult(
@@ -45,25 +55,25 @@ async def serve(store: Path, run: str) -> None:
     async def call_tool(
         context: ServerRequestContext[Any], params: types.CallToolRequestParams
     ) -> types.CallToolResult:
-        thread = dict(params.meta or {}).get("threadId") or os.environ.get("CLAUDE_CODE_SESSION_ID")
-        call = ToolCall(params.name, params.arguments or {}, run, thread if isinstance(thread, str) else None)
+        named = dict(params.meta or {}).get("threadId")
+        call = IncomingCall(params.name, params.arguments or {}, run, named if isinstance(named, str) else thread)
+        conversations = conversations_of(context)
         try:
-            caller = await _caller(conversations, call)
+            if caller := await _caller(conversations, call):
+                return _reply(await conversations.call(lambda: run_tool(caller, call.name, call.arguments)))
         except StoreError as error:
             return _reply(str(error), is_error=True)
-        return _reply(run_tool(caller, call.name, call.arguments)) if caller else _reply(UNKNOWN_CALLER, is_error=True)
+        return _reply(UNKNOWN_CALLER, is_error=True)
 
-    server = Server("trimtab", version=version("trimtab"), on_list_tools=list_tools, on_call_tool=call_tool)
-    async with stdio_server() as (incoming, outgoing):
-        await server.run(incoming, outgoing, server.create_initialization_options())
+    return Server("trimtab", version=version("trimtab"), on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-async def _caller(conversations: Conversations, call: ToolCall) -> Conversation | None:
+async def _caller(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
     for _ in range(round(WAIT_S / POLL_S)):
-        if waiting := waiting_for(conversations, call):
+        if waiting := await conversations.call(lambda: waiting_for(conversations, call)):
             return waiting
         await asyncio.sleep(POLL_S)
-    return likely_caller(conversations, call)
+    return await conversations.call(lambda: named_caller(conversations, call))
 
 
 def _reply(text: str, *, is_error: bool = False) -> types.CallToolResult:

@@ -8,7 +8,7 @@ from collections.abc import Collection, Sequence
 from contextlib import suppress
 from difflib import SequenceMatcher
 
-from trimtab.context.change import PRUNING, Change, Reason, Refusal
+from trimtab.context.change import PRUNING, RECEIPTS, Change, Reason, Refusal
 from trimtab.context.log import Applied, Log
 from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import pairs
@@ -86,7 +86,7 @@ def without_stale_receipts(
     stale = [
         applied
         for applied in log.changes
-        if applied.change.reason is Reason.RECEIPT
+        if applied.change.reason in RECEIPTS
         and any(
             message.source is Source.RECEIPT and message.origin not in edited for message in applied.change.messages
         )

@@ -1,54 +1,58 @@
-"""How a client's history has moved while its session's log grew."""
+"""How a client's history has moved while its session's log grew.
+
+A client resends its whole history with each request. Each message has a *digest* of its content, and a *hash* that also
+covers all the messages before it. Two histories therefore start alike exactly as far as their hashes are equal.
+"""
 
 from collections.abc import Iterable
 from typing import NamedTuple
 
 
 class HistoryNode(NamedTuple):
-    """The client's history became its first `depth` messages, and then this one."""
+    """The client's history became its first `depth` messages, followed by this one."""
 
-    position: int  # the log's length just before; the links of one move share it
+    position: int  # This is the log's length just before. The nodes of one move share it.
     depth: int
-    node: bytes
+    hash: bytes
     digest: bytes
-    origin: str  # also the id of the version that the client sends
+    origin: str  # This is also the id of the version that the client sends.
 
 
 class ClientHistory:
-    """`links` only grows. `path` is its fold: the client's history as it stands."""
+    """`nodes` only grows, and includes the branches that the client has left. `path` is the history as it stands."""
 
-    def __init__(self, links: Iterable[HistoryNode] = ()) -> None:
-        self.links: list[HistoryNode] = []
+    def __init__(self, nodes: Iterable[HistoryNode] = ()) -> None:
+        self.nodes: list[HistoryNode] = []
         self.path: list[HistoryNode] = []
-        self._serials: dict[bytes, int] = {}  # of each node's latest link
+        self._serials: dict[bytes, int] = {}  # Where each hash last stands in `nodes`.
         self._arrivals: dict[bytes, int] = {}
-        for link in links:
-            self.add(link)
+        for node in nodes:
+            self.add(node)
 
-    def __contains__(self, node: bytes) -> bool:
-        return node in self._serials
+    def __contains__(self, node_hash: bytes) -> bool:
+        return node_hash in self._serials
 
     @property
     def tip(self) -> bytes:
-        return self.path[-1].node if self.path else b""
+        return self.path[-1].hash if self.path else b""
 
-    def add(self, link: HistoryNode) -> None:
-        self._serials[link.node] = len(self.links)
-        self._arrivals.setdefault(link.node, link.position)
-        self.links.append(link)
-        self.path[link.depth :] = [link]
+    def add(self, node: HistoryNode) -> None:
+        self._serials[node.hash] = len(self.nodes)
+        self._arrivals.setdefault(node.hash, node.position)
+        self.nodes.append(node)
+        self.path[node.depth :] = [node]
 
-    def holds(self, node: bytes) -> bool:
-        """Whether a known node is on the path, and not on a branch that the client has left."""
-        depth = self.links[self._serials[node]].depth
-        return depth < len(self.path) and self.path[depth].node == node
+    def is_on_path(self, node_hash: bytes) -> bool:
+        """Whether a known node is in the history as it stands, and not on a branch that the client has left."""
+        depth = self.nodes[self._serials[node_hash]].depth
+        return depth < len(self.path) and self.path[depth].hash == node_hash
 
-    def arrival(self, node: bytes) -> int:
+    def arrival(self, node_hash: bytes) -> int:
         """The log's length when the client first came to a node."""
-        return self._arrivals[node]
+        return self._arrivals[node_hash]
 
-    def departure(self, node: bytes) -> int:
-        """How many links there were when the client last moved on from a node. All of them, if it has not."""
-        serial = self._serials[node]
-        later = range(serial + 1, len(self.links))
-        return next((n for n in later if self.links[n].position > self.links[serial].position), len(self.links))
+    def departure(self, node_hash: bytes) -> int:
+        """How many nodes there were when the client last moved on from this one. If it has not, that is all of them."""
+        serial = self._serials[node_hash]
+        later = range(serial + 1, len(self.nodes))
+        return next((n for n in later if self.nodes[n].position > self.nodes[serial].position), len(self.nodes))

@@ -6,7 +6,7 @@ from msgspec import Struct
 class ModelFacts(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """None means that nothing is known."""
 
-    window_tokens: int | None = None  # What a prompt may hold, where the agent itself shows that.
+    window_tokens: int | None = None  # The agent itself states this window, the reply included.
     compacts_at_tokens: int | None = None  # The agent's settings make it compact at this size.
     output_tokens: int = 0  # The request reserves this much of the window for its reply.
     cache_ttl_s: float | None = None  # The request asks for this cache lifetime.

@@ -5,11 +5,14 @@ from itertools import islice
 from trimtab.context.change import Reason
 from trimtab.context.log import Applied, Log, Request
 from trimtab.context.message import Message, Role, Source
+from trimtab.formats.wire.overflow import Overflow
 
 # A person may compact by hand at any size. Between turns, only a compaction above this size is taken for a limit.
 MIN_BETWEEN_TURNS_TOKENS = 100_000
 UNMEASURED_REQUESTS = 4  # The usage of the newest requests may still be to come, so they are read again.
 LAST_MESSAGES = 8
+REFUSED_SHARE = 0.75  # Where a refusal names no window, the next attempt is this much of the refused prompt.
+UNDERESTIMATE = 1.15  # A prompt that seemed to fit a stated window is taken to be this much larger than the window.
 
 
 class ObservedLimits:
@@ -62,8 +65,19 @@ class ObservedLimits:
 
 
 def _adds_summary(applied: Applied) -> bool:
+    """Some logs mark a compaction that a person asked for, and that one shows no limit."""
     hidden = {message.origin for message in applied.hidden}
-    return any(message.source is Source.SUMMARY and message.origin not in hidden for message in applied.change.messages)
+    added = (message for message in applied.change.messages if message.origin not in hidden)
+    return any(message.source is Source.SUMMARY and message.source_kind != "manual" for message in added)
+
+
+def refusal_limits(overflow: Overflow, estimated_tokens: int, accepted_tokens: int) -> tuple[int, int]:
+    """The window that a refusal shows, and the size of the refused prompt."""
+    size = overflow.prompt_tokens or estimated_tokens
+    if overflow.window_tokens:
+        fits = size <= overflow.window_tokens
+        return overflow.window_tokens, round(UNDERESTIMATE * overflow.window_tokens) if fits else size
+    return max(round(REFUSED_SHARE * size), accepted_tokens if accepted_tokens < size else 0, 1), size
 
 
 def last_request(log: Log) -> Request | None:

@@ -76,7 +76,7 @@ def _window(listed: Model, settings: Settings, facts: ModelFacts) -> Limit | Non
     if settings.window:
         limits.append((settings.window, LimitSource.SETTING))
     elif facts.window_tokens:
-        limits.append((facts.window_tokens, LimitSource.CLIENT))
+        limits.append((_less_reply(facts.window_tokens, facts.output_tokens), LimitSource.CLIENT))
     if facts.server_window_tokens:
         limits.append((_less_reply(facts.server_window_tokens, facts.output_tokens), LimitSource.SERVER))
     if facts.refused_above_tokens:

@@ -1,222 +1,291 @@
-"""All the conversations of one host, and which of them a request belongs to."""
+"""One owner's conversations on one host: finding them in the store, and placing a request's history among them.
 
+Threads share them under one lock. Only planning, which may take long, runs without it.
+"""
+
+import asyncio
 import secrets
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
+import threading
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Executor
+from contextlib import contextmanager, suppress
 from itertools import islice
-from weakref import WeakValueDictionary
 
-from trimtab.context.message import Message, Role, Source, short_id
+from trimtab.context.check import HostCapabilities
+from trimtab.context.message import Role, short_id
+from trimtab.editing.state import EditState
+from trimtab.errors import TrimtabError
 from trimtab.formats.wire.content import Json
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import History, read_history
-from trimtab.sessions.catalog import Catalog, Listing
-from trimtab.sessions.conversation import Conversation
+from trimtab.matching.match import (
+    Match,
+    Relation,
+    Threads,
+    first_reply_position,
+    match,
+    match_next,
+    newest_reply_positions,
+    summary_in,
+)
+from trimtab.sessions.catalog import Catalog, Listing, Result
+from trimtab.sessions.forks import inherit
+from trimtab.sessions.memory import Memory
+from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
-from trimtab.store.conversations import CANDIDATES, ConversationStore, Profile, Summary
-from trimtab.store.database import StoreError
-from trimtab.store.sessions import SessionKey
+from trimtab.store.conversations import ConversationIndex, Found, Summary
+from trimtab.store.database import StoreBusy, StoreError
+from trimtab.store.records import LOCAL_OWNER, SessionKey
+from trimtab.store.sessions import Store
 
-# What stays in memory. The others are read from the store when their client returns.
-RESIDENT_CONVERSATIONS = 64
-RESIDENT_MESSAGES = 10_000
-ALWAYS_RESIDENT = 2 * CANDIDATES  # however large, or loading one candidate could push out another
-REPLIES_TRIED = 8  # when looking for the conversation that a rewritten history comes from
-UNIQUE_CALL_ID_CHARS = 20  # some models only number their calls
-QUOTED_CHARS = 200
+# Each query loads at most this many conversations, the likeliest first. No delete depends on that order, because a
+# fork also takes the removals of every conversation that shares its start.
+CANDIDATES = 4
+MAX_NEW_MESSAGES = 200  # A request that adds more is still matched, but not by the one quick query.
+
+# It says whether a request may go on while the store is away, given the conversation in memory that it continues.
+OutagePolicy = Callable[[str, StoredSession | None, StoreError], bool]
+
+
+class MayResendRemoved(TrimtabError):
+    """The request was not sent, because it may hold text that a person removed. It can be tried again."""
+
+
+def local_outage_policy(owner: str, continued: StoredSession | None, error: StoreError) -> bool:
+    """A lock will pass, so it is worth waiting for. A damaged store must not stop a person's work."""
+    return continued is not None or not isinstance(error, StoreBusy)
 
 
 class Conversations(Catalog):
-    """Also the page's `Catalog`."""
+    def __init__(
+        self,
+        host: str,
+        settings: Settings,
+        store: Store,
+        *,
+        owner: str = LOCAL_OWNER,
+        memory: Memory | None = None,
+        executor: Executor | None = None,
+        outage_policy: OutagePolicy = local_outage_policy,
+    ) -> None:
+        self.host, self.settings, self.store, self.owner = host, settings, store, owner
+        self.memory, self.index = memory or Memory(), ConversationIndex(store, host, owner)
+        self.lock = threading.Lock()
+        self._executor, self._outage_policy = executor, outage_policy
+        self._generation = store.database.generation()
 
-    def __init__(self, host: str, settings: Settings, store: ConversationStore) -> None:
-        self.host, self.settings, self.store = host, settings, store
-        self._resident: dict[str, Conversation] = {}  # least recently used first
-        self._in_use: WeakValueDictionary[str, Conversation] = WeakValueDictionary()
+    @contextmanager
+    def unlocked(self) -> Iterator[None]:
+        self.lock.release()
+        try:
+            yield
+        finally:
+            self.lock.acquire()
 
-    @property
-    def resident(self) -> list[Conversation]:
-        """Most recently used first."""
-        return list(reversed(self._resident.values()))
+    async def call(self, work: Callable[[], Result]) -> Result:
+        def locked() -> Result:
+            with self.lock:
+                return work()
+
+        return await asyncio.get_running_loop().run_in_executor(self._executor, locked)
 
     def listings(self) -> list[Listing]:
         summaries: dict[str, Summary] = {}
-        with suppress(StoreError):  # each session's page says so
-            summaries = {summary.id: summary for summary in self.store.summaries(self.host)}
-        for held in self._resident.values():
-            if not held.is_stored and held.client_history.path:
-                time = held.log.messages[held.client_history.path[-1].origin].time or 0
-                summaries[held.id] = Summary(held.id, time, len(held.client_history.path), held.profile)
-        threads = {profile.thread for *_, profile in summaries.values() if profile.has_tools} - {None}
+        with suppress(StoreError):  # Each session's own page reports it.
+            self._follow_replaced_store()
+            summaries = {summary.id: summary for summary in self.index.summaries()}
+        for session in self._in_memory():
+            if not session.is_stored and (path := session.client_history.path):
+                time = session.log.messages[path[-1].origin].time or 0
+                summaries[session.id] = Summary(session.id, time, len(path), session.profile)
+        # An agent's side requests, such as for a title, have its thread but none of its tools. They are not listed.
+        agent_threads = {profile.thread for *_, profile in summaries.values() if profile.has_tools} - {None}
         return [
             Listing(id, p.agent or self.host, p.first_prompt, p.project, p.model, time, None, p.cost_usd, p.parent_id)
             for id, time, _, p in sorted(summaries.values(), key=lambda summary: -summary.updated)
-            if p.has_tools or p.thread not in threads  # not the errands of an agent, such as asking for a title
+            if p.has_tools or p.thread not in agent_threads
         ]
 
-    def session(self, session_id: str) -> Conversation | None:
-        conversation = self._in_use.get(session_id) or self._new(session_id)
-        conversation.refresh()
-        if not conversation.client_history.path:
-            return None
-        if session_id not in self._resident:
-            self.keep(conversation)
-        return conversation
+    def session(self, session_id: str) -> StoredSession | None:
+        session = self._open(session_id)
+        session.refresh()
+        return self._kept(session)
 
-    def keep(self, conversation: Conversation) -> None:
-        self._resident.pop(conversation.id, None)
-        self._resident[conversation.id] = self._in_use[conversation.id] = conversation
-        messages = sum(len(held.log.messages) for held in self._resident.values())
-        for held in list(self._resident.values())[:-ALWAYS_RESIDENT]:
-            if len(self._resident) <= RESIDENT_CONVERSATIONS and messages <= RESIDENT_MESSAGES:
-                break
-            if held.is_stored or not held.edit_state.edits:  # otherwise memory is all that keeps a deleted text out
-                messages -= len(self._resident.pop(held.id).log.messages)
+    def load(self, found: Iterable[Found]) -> list[StoredSession]:
+        """The conversations that a query has found, each once and up to date. It raises `StoreError`."""
+        sessions = []
+        for session_id, revision in dict(found).items():
+            session = self._open(session_id)
+            if session.cursor.revision != revision:
+                session.load()
+            sessions.append(self._kept(session))
+        return list(filter(None, sessions))
 
     def read(self, dialect: Dialect, items: Sequence[Json]) -> History:
-        return read_history(dialect, items, (held.history for held in self._resident.values() if held.history))
+        """Comparing with an earlier history is far cheaper than reading, so the likeliest one is looked for first."""
+        earlier = [one.history for one in self.memory.of_owner(self.owner) if one.history and one.history.items]
+        return read_history(dialect, items, [max(earlier, key=lambda one: _likeness(one, items))] if earlier else [])
 
-    def start(self) -> Conversation:
-        return self._new(short_id(secrets.token_hex()))
+    def start(self, thread: str | None = None) -> StoredSession:
+        session = self._open(short_id(secrets.token_hex()))
+        session.describe(thread=thread)
+        return session
 
-    def place(self, history: History, thread: str | None) -> Conversation:
-        """The conversation that a history goes on with: a known one, a fork of one, or a new one."""
-        source = self.source(history, thread)
-        if source is None:
-            return self.start()
-        if source.profile.thread == thread and _goes_on(source, history):
-            return source
-        return self.fork(source, history, thread, self.start())
-
-    def fork(self, parent: Conversation, history: History, thread: str | None, child: Conversation) -> Conversation:
-        shared = parent.shared_length(history)
-        node = history.nodes[shared - 1] if shared else None
-        relatives = []
-        # Several sessions may share this point, and only a thread's name says which of them the client comes from.
-        if node and not (thread and thread == parent.profile.thread):
-            stored = self.stored(self.store.with_edits, node)
-            relatives = [held for held in {*stored, *self.resident} if node in held.client_history]
-        rewritten = node is None or (parent.client_history.holds(node) and parent.alignment(history, shared).is_rewrite)
-        child.inherit(parent, None if rewritten else node, relatives)
-        child.describe(Profile(parent_id=parent.id))
-        return child
-
-    def source(self, history: History, thread: str | None) -> Conversation | None:
-        """The conversation whose changes a history inherits."""
-        for held in self.resident:
-            if held.profile.thread == thread and _is_next_request(held, history):
-                held.refresh()
-                if _is_next_request(held, history):
-                    return held
-        own = self._by_chain(history, thread) if thread else None
-        by_chain = own or self._by_chain(history, None, asker=thread)
-        shared = by_chain.shared_length(history) if by_chain else 0
-        return self._by_rewrite(history, shared, thread) or by_chain
-
-    def stored(self, query: Callable[..., list[str]], *values: object) -> list[Conversation]:
-        """The conversations that one of the store's queries finds. A store that fails finds none."""
+    def place(self, history: History, threads: Threads, *, as_copy: bool = False) -> StoredSession:
+        """The conversation that a history goes on with, which may be new. A copy is new, and is never stored."""
         try:
-            return [found for id in query(self.host, *values) if (found := self.session(id))]
+            found, failure = self._match(history, threads), None
+        except StoreError as error:
+            found, failure = self._match_in_memory(history, threads, error), error
+        if found and found.relation is Relation.CONTINUES and not as_copy:
+            session = found.conversation
+        else:
+            session = self.start(threads.own)
+            try:
+                relatives = self._relatives(found, threads, ask_store=failure is None)
+            except StoreError as error:
+                self._require_outage_policy(history, None, error)
+                relatives, failure = self._relatives(found, threads, ask_store=False), error
+            inherit(session, found, relatives)
+            session.is_provisional = as_copy or failure is not None
+        if failure:
+            session.report("store_unavailable", str(failure) + _UNSEEN_EDITS * session.is_provisional)
+        if not as_copy:
+            self.memory.keep(session, inherited_messages=len(session.log.messages))
+        return session
+
+    def source(self, history: History, threads: Threads) -> StoredSession | None:
+        """The conversation that a history comes from, if the store can say."""
+        with suppress(StoreError):
+            if found := self._match(history, threads):
+                return found.conversation
+        return None
+
+    def discard_unsaved(self, session: StoredSession) -> None:
+        """Use it after a fault, which may have left the session half changed."""
+        session.start_over()
+        self._kept(session)
+
+    def edited(self, thread: str | None) -> list[StoredSession]:
+        """The thread's conversations that have edits. If the thread is not known, all that have any."""
+        try:
+            self._follow_replaced_store()
+            is_known = thread is not None and bool(self.index.of_thread(thread, 1))
+            stored = self.load(self.index.edited(thread if is_known else None))
+            others = [session for session in self._in_memory() if not session.is_stored]
+        except StoreError as error:
+            self._require_outage_policy(None, None, error)
+            is_known, stored, others = False, [], self._in_memory()
+        return list(dict.fromkeys([*stored, *(one for one in others if not is_known or one.thread == thread)]))
+
+    def may_have_edits(self, history: History | None, threads: Threads) -> bool:
+        """A cautious answer that needs neither a log nor matching, for when those have failed."""
+        try:
+            if history is None:
+                return bool(self.index.edited(threads.own))
+            opening = history.nodes[min(first_reply_position(history), len(history) - 1)]
+            return bool(self.index.edit_states(opening, list(filter(None, threads))))
         except StoreError:
-            return []
+            return True
 
-    def _by_chain(self, history: History, thread: str | None, asker: str | None = None) -> Conversation | None:
-        replies = [at for at, message in enumerate(history.messages) if message.role is Role.ASSISTANT]
-        first_reply = replies[0] if replies else len(history)
-        self.stored(self.store.with_last_node, history.nodes, 0 if thread else first_reply, thread)
-        ranked = []
-        for held in self.resident:
-            shared = held.shared_length(history) if thread in (None, held.profile.thread) else 0
-            at_end = bool(shared) and _is_at_end(held, history, shared)
-            is_own = held.profile.thread == (thread or asker)
-            has_prompt = any(message.source is Source.PERSON for message in history.messages[:shared])
-            if shared > first_reply or (is_own and (at_end or (thread and has_prompt))):
-                ranked.append(((sum(at < shared for at in replies), is_own, at_end, shared), held))
-        return max(ranked, key=lambda pair: pair[0])[1] if ranked else None
+    def _match(self, history: History, threads: Threads) -> Match[StoredSession] | None:
+        self._follow_replaced_store()
+        found = self.index.ending_at(_possible_tips(history), threads.own, CANDIDATES)
+        unsaved = self._unsaved()
+        if next_request := match_next(history, threads.own, [*unsaved, *self.load(found[:1])]):
+            return next_request
+        candidates = list(dict.fromkeys([*unsaved, *self.load([*found, *self._likely_sources(history, threads)])]))
+        return match_next(history, threads.own, candidates) or match(history, threads, candidates)
 
-    def _by_rewrite(self, history: History, shared: int, thread: str | None) -> Conversation | None:
-        """The conversation that the client compacted or cut short to get this history."""
-        rest = history.messages[shared:]
-        summary = next((message for message in rest if message.source is Source.SUMMARY), None)
-        for at in islice(_replies_backwards(history, shared), REPLIES_TRIED):
-            digest, calls = history.digests[at], history.messages[at].calls
-            self.stored(self.store.with_digest, digest)
-            is_unique = any(len(call.id) >= UNIQUE_CALL_ID_CHARS for call in calls)
-            for held in self._likeliest_first(thread):
-                if (
-                    any(link.digest == digest for link in held.client_history.path)
-                    and _known_count(held, history) > shared
-                ):
-                    is_own = held.profile.thread == thread
-                    if is_unique or (is_own and (thread or summary or _is_only_cut(held, history))):
-                        return held
-        if summary is None:
+    def _likely_sources(self, history: History, threads: Threads) -> list[Found]:
+        index, first_reply, found = self.index, first_reply_position(history), list[Found]()
+        depth = index.deepest_known(history.nodes, threads.own) if threads.own else None
+        if depth is not None:
+            found += index.knowing(history.nodes[depth], threads.own, None, CANDIDATES)
+        if (depth is None or depth < first_reply) and (
+            anywhere := index.deepest_known(history.nodes, None)
+        ) is not None:
+            # Many conversations open alike. An opening leads only to those that have got no further than a reply to it.
+            max_length = anywhere + 2 if anywhere < first_reply else None
+            found += index.knowing(history.nodes[anywhere], threads.own, max_length, CANDIDATES)
+            depth = anywhere if depth is None else depth
+        if threads.parent:
+            found += index.of_thread(threads.parent, 1)
+        shared = 0 if depth is None or depth < first_reply else depth + 1
+        for at in newest_reply_positions(history, shared):
+            found += index.with_message(history.digests[at], threads.own, CANDIDATES)
+        if summary_in(history, shared):
+            found += index.of_thread(threads.own, CANDIDATES if threads.own else 4 * CANDIDATES)
+        return found
+
+    def _match_in_memory(self, history: History, threads: Threads, error: StoreError) -> Match[StoredSession] | None:
+        candidates = self._in_memory()
+        found = match_next(history, threads.own, candidates) or match(history, threads, candidates)
+        continues = found and found.relation is Relation.CONTINUES and not found.conversation.is_provisional
+        self._require_outage_policy(history, found.conversation if found and continues else None, error)
+        return found
+
+    def _require_outage_policy(
+        self, history: History | None, continued: StoredSession | None, error: StoreError
+    ) -> None:
+        is_opening = history is not None and first_reply_position(history) == len(history)
+        if not is_opening and not self._outage_policy(self.owner, continued, error):
+            raise MayResendRemoved(f"{error} The request was not sent, since it may hold text that was removed.")
+
+    def _relatives(self, found: Match[StoredSession] | None, threads: Threads, *, ask_store: bool) -> list[EditState]:
+        node, names = found.comparison.last_shared_hash if found else None, list(filter(None, threads))
+        states = self.index.edit_states(node, names) if ask_store else {}
+        for session in self._in_memory():
+            is_related = session.thread in names or (node is not None and node in session.client_history)
+            if is_related and not (ask_store and session.is_stored):
+                states[session.id] = session.edit_state
+        return list(states.values())
+
+    def _unsaved(self) -> list[StoredSession]:
+        """Those that the store does not show as they are. The store can be read again, so the provisional ones go."""
+        unsaved = [session for session in self._in_memory() if not session.is_stored]
+        for session in unsaved:
+            if session.is_provisional:
+                self.memory.drop(session)
+            else:
+                session.load()
+        return [session for session in unsaved if not session.is_provisional and session.client_history.path]
+
+    def _follow_replaced_store(self) -> None:
+        if (generation := self.store.database.generation()) != self._generation:
+            for session in self._in_memory():
+                session.load()
+            self._generation = generation
+
+    def _in_memory(self) -> list[StoredSession]:
+        return [resident.session for resident in self.memory.of_owner(self.owner)]
+
+    def _open(self, session_id: str) -> StoredSession:
+        key = SessionKey(self.host, session_id, self.owner)
+        return self.memory.session(key) or StoredSession(key, HostCapabilities(), self.settings, self.store)
+
+    def _kept(self, session: StoredSession) -> StoredSession | None:
+        if not session.client_history.path:
+            self.memory.drop(session)
             return None
-        if thread:
-            self.stored(self.store.of_thread, thread)
-        own = [
-            h for h in self._likeliest_first(thread) if h.profile.thread == thread and len(h.client_history.path) > 2
-        ]
-        own = [held for held in own if held.shared_length(history) >= shared]
-        return next((held for held in own if thread or _quotes_last_reply(summary, held)), None)
-
-    def _likeliest_first(self, thread: str | None) -> list[Conversation]:
-        """A thread's errands, such as asking for a title, have no tools."""
-        return sorted(self.resident, key=lambda held: (held.profile.thread != thread, not held.profile.has_tools))
-
-    def _new(self, session_id: str) -> Conversation:
-        return Conversation(SessionKey(self.host, session_id), self.settings, self.store)
+        if self.memory.session(session.key) is None:
+            self.memory.keep(session)
+        return session
 
 
-def _is_next_request(conversation: Conversation, history: History) -> bool:
-    """Whether the history adds no reply to the client's last one, or only the one to the last request."""
-    length = len(conversation.client_history.path)
-    if not 0 < length <= len(history) or history.nodes[length - 1] != conversation.client_history.tip:
-        return False
-    added = sum(piece.message.role is Role.ASSISTANT for piece in history.pieces[length:])
-    return added == (history.pieces[length - 1].message.role is not Role.ASSISTANT)
+_UNSEEN_EDITS = " Any edits that it holds for this conversation were not applied."
 
 
-def _is_at_end(conversation: Conversation, history: History, shared: int) -> bool:
-    """Whether the history leaves nothing behind, or only the last reply, as a retry does."""
-    left = [
-        conversation.log.messages[link.origin].role for link in conversation.client_history.path[shared : shared + 2]
-    ]
-    return conversation.client_history.holds(history.nodes[shared - 1]) and left in ([], [Role.ASSISTANT])
+def _possible_tips(history: History) -> list[bytes]:
+    """Where the last request, or its reply, may have left the conversation."""
+    newest_first = (at for at in reversed(range(len(history))) if history.pieces[at].message.role is Role.ASSISTANT)
+    replies = list(islice(newest_first, 2))
+    return history.nodes[replies[1] if len(replies) == 2 else 0 :][-MAX_NEW_MESSAGES:]
 
 
-def _goes_on(conversation: Conversation, history: History) -> bool:
-    """Whether the session can follow the history. If both branches may be alive, a fork is safer."""
-    shared = conversation.shared_length(history)
-    if shared == len(conversation.client_history.path) and history.nodes[shared - 1] == conversation.client_history.tip:
-        return True
-    if shared and not conversation.client_history.holds(history.nodes[shared - 1]):
-        return False
-    alignment = conversation.alignment(history, shared)
-    is_retry = shared == len(history)
-    if alignment.is_rewrite or (_is_at_end(conversation, history, shared) and (is_retry or alignment.altered)):
-        return True
-    is_errand = sum(message.role is Role.ASSISTANT for message in alignment.old) <= 1
-    rewound = conversation.profile.thread is not None and (not is_retry or is_errand)
-    return (rewound or _is_at_end(conversation, history, shared)) and not conversation.has_edits_waiting_after(shared)
-
-
-def _replies_backwards(history: History, start: int) -> Iterator[int]:
-    return (at for at in reversed(range(start, len(history))) if history.messages[at].role is Role.ASSISTANT)
-
-
-def _known_count(conversation: Conversation, history: History) -> int:
-    shared = conversation.shared_length(history)
-    return shared + len(conversation.alignment(history, shared).same)
-
-
-def _is_only_cut(conversation: Conversation, history: History) -> bool:
-    """Whether the person has said nothing new ahead of the messages that the conversation has had."""
-    shared = conversation.shared_length(history)
-    same = conversation.alignment(history, shared).same
-    return bool(same) and all(message.source is not Source.PERSON for message in history.messages[shared:][: min(same)])
-
-
-def _quotes_last_reply(summary: Message, conversation: Conversation) -> bool:
-    last = conversation.log.messages[conversation.client_history.path[-1].origin]
-    return last.role is Role.ASSISTANT and bool(last.text.strip()) and last.text.strip()[-QUOTED_CHARS:] in summary.text
+def _likeness(earlier: History, items: Sequence[Json]) -> int:
+    """A guess at how many items two histories share. The very last ones are skipped, since their cache marks move."""
+    at = min(len(earlier.items), len(items)) - 3
+    while at > 0 and earlier.items[at] != items[at]:
+        at = at * 7 // 8 - 1
+    return at if earlier.items[:1] == items[:1] else -3

@@ -1,74 +1,65 @@
-"""One session: its log, what a person has asked for, and the step that turns both into changes."""
+"""One session: its log, what a person has asked for, and the changes that are due before the next request."""
 
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass, field
 
 from msgspec import structs
 
 from trimtab.analysis.impact import Impact, impact, with_prompt_change
 from trimtab.context.change import Change, Refusal
 from trimtab.context.check import HostCapabilities, check
-from trimtab.context.log import Entry, Log, total_by_model
+from trimtab.context.log import Entry, Log, Request, total_by_model
 from trimtab.context.message import short_id
-from trimtab.context.prices import CachePrices, Model
+from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
 from trimtab.editing.editor import Editor, Outcome
-from trimtab.editing.operations import AnyOperation, GetState, Notice
+from trimtab.editing.operations import AnyOperation, GetState, Notice, Redact
 from trimtab.editing.planning import prepare
 from trimtab.editing.state import EditState, Kind, Stage
 from trimtab.editing.view import View
+from trimtab.formats.wire.overflow import Overflow
 from trimtab.judges.jev.judge import RemoteJudge
-from trimtab.models.facts import ModelFacts
-from trimtab.models.observed import ObservedLimits, last_request
+from trimtab.models.observed import ObservedLimits, last_request, refusal_limits
+from trimtab.models.pricing import PriceList
 from trimtab.models.resolve import resolve_model
+from trimtab.pruning.accounting.prompt_size import prompt_size
 from trimtab.pruning.accounting.savings import Savings, SavingsTracker
 from trimtab.pruning.plan import Assessment, Plan, PruneInput
 from trimtab.pruning.pruner import Pruner
+from trimtab.sessions.facts import HostFacts
+from trimtab.sessions.persistence import Persistent
+from trimtab.sessions.redacting import redact_family
 from trimtab.settings.schema import Settings
-from trimtab.store.database import StoreError
-from trimtab.store.sessions import SessionKey, Store, Superseded
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.records import Commit, Cursor, Profile, SessionKey
+from trimtab.store.sessions import Store
+
+__all__ = ["HostFacts", "Session"]
+
+MAX_RACES = 20  # An operation is given up after it has lost to other processes this many times in a row.
 
 
-@dataclass
-class HostFacts:
-    """What a host knows beyond the log. It may set these at any time; None means that it does not know."""
+class Session(Persistent):
+    """For a host that holds the log. Before a request it calls `due_edit` until that is empty, then `due_pruning`.
 
-    agent: str = ""
-    parent_id: str | None = None
-    model: str | None = None  # of the next request; otherwise the last one's is used
-    window_tokens: int | None = None  # what a prompt may use
-    compacts_at_tokens: int | None = None  # the agent's settings make it compact at this size
-    learned: ModelFacts = field(default_factory=ModelFacts)  # what requests and replies have shown
-    cache: CachePrices | None = None
-    usage: Usage | None = None  # the host's own total
-    prompt_tokens: int | None = None  # the host's own measure of the context now
-    uploads_log: bool = False  # the host sends its raw log out, deleted text included
-
-
-class Session:
-    """For a host that holds the log. The host calls `due_edit` until it is empty, then `due_pruning`.
-
-    It logs each batch in its own way, or reports `fail`, and hands what it logged to `extend` before it asks again.
+    The host logs each batch in its own way, or reports `fail`, and gives what it logged to `extend` before going on.
     """
 
     def __init__(
         self, key: SessionKey, capabilities: HostCapabilities, settings: Settings, store: Store, log: Log | None = None
     ) -> None:
-        self.key, self.capabilities, self.settings, self.store = key, capabilities, settings, store
-        self.log = Log() if log is None else log
-        self.facts = HostFacts()
-        self.edit_state = EditState()
+        super().__init__(key, store)
+        self.capabilities, self.settings, self.facts = capabilities, settings, HostFacts()
+        self.prices = PriceList(settings)
         self.last_plan: Plan | None = None
-        self.problems: dict[str, str] = {}  # what the page shows on top: a code, and the detail in English
-        self.watchers: set[Callable[[], None]] = set()
         self.judge = RemoteJudge(key, settings, store) if settings.judge == "jev" else None
-        self._edit_state_version = 0
-        self._earlier_entries = 0  # of logs that `reload` replaced, so that the version never falls
-        self._pruner, self._observed = Pruner(self.log, settings), ObservedLimits(self.log)
-        self._account: SavingsTracker | None = None
+        self._refused_tokens: int | None = None
+        self._earlier_versions = 0  # This keeps `version` from falling when the log or the edit state is replaced.
+        self._pruner: tuple[Settings, Pruner] | None = None
+        self._savings: SavingsTracker | None = None
         self._view: tuple[tuple[object, ...], View] | None = None
+        self._use_log(Log() if log is None else log)
 
     @property
     def id(self) -> str:
@@ -76,7 +67,7 @@ class Session:
 
     @property
     def version(self) -> int:
-        return self._edit_state_version + self._earlier_entries + len(self.log.entries)
+        return self.cursor.edit_version + self._earlier_versions + len(self.log.entries)
 
     @property
     def realtime(self) -> bool:
@@ -88,15 +79,21 @@ class Session:
         return self.model_named(None)
 
     @property
+    def model_settings(self) -> Settings:
+        """The settings, with those that the present model has of its own."""
+        return self.settings.for_model(self._model_name())
+
+    @property
     def cost_usd(self) -> float | None:
-        """At list prices. None without usage, or if any of it was on a model with no known price."""
-        costs = [self.model_named(name).cost_usd(usage) for name, usage in self.usage_by_model().items()]
-        return None if not costs or None in costs else sum(filter(None, costs))
+        """At list prices. It is None without usage, or if any of that was on a model with no known price."""
+        requests = [sent.request for sent in self.log.requests]
+        if self.facts.usage and len(totals := self.usage_by_model()) == 1 and self.facts.usage != self.log.usage:
+            requests = [Request(model=model or self._model_name(), usage=usage) for model, usage in totals.items()]
+        return self.prices.cost(requests).complete_usd
 
     def model_named(self, name: str | None) -> Model:
         """A session may change its model. None means the present one."""
-        facts, last = self.facts, last_request(self.log)
-        name = name or facts.model or (last.model if last else None)
+        facts, last, name = self.facts, last_request(self.log), name or self._model_name()
         compacts_at_tokens = facts.compacts_at_tokens or facts.learned.compacts_at_tokens
         compacted_at_tokens = self._observed.compacted_at_tokens(name, only_mid_turn=bool(compacts_at_tokens))
         known = structs.replace(
@@ -123,32 +120,37 @@ class Session:
             self._view = (state, view)
         return view
 
-    # For the page.
+    # The page calls these.
 
     def perform(self, operation: AnyOperation) -> Notice | None:
         """Once this returns an `ok` notice, the operation is on disk."""
-        while True:
+        if isinstance(operation, GetState):
             self.refresh()
-            if not isinstance(operation, GetState) and operation.expected_version not in (None, self.version):
-                return Notice("error", "stale_version")
-            outcome = self._outcome(operation)
+            return None
+        for _ in range(MAX_RACES):
             try:
-                self._save(outcome.edit_state)
+                self.load()
+                if operation.expected_version not in (None, self.version):
+                    return Notice("error", "stale_version")
+                outcome = self._outcome(operation)
+                if outcome.edit_state != self.edit_state:
+                    self._save_edit_state(outcome.edit_state)
+                if isinstance(operation, Redact) and self.edit_state.redactions:
+                    redact_family(self.store, self.key, self.edit_state.redactions)
             except Superseded:
-                if self._take_stored_edit_state():
-                    continue
-                return Notice("error", "store_unavailable")
+                continue
             except StoreError as error:
                 self.report("store_unavailable", str(error))
-                return Notice("error", "store_unavailable")
+                break
             return outcome.notice
+        return Notice("error", "store_unavailable")
 
     def rehearse(self, operation: AnyOperation) -> tuple[Notice | None, Impact]:
         """What an operation would answer and do. Nothing changes."""
         outcome = self._outcome(operation)
         surface = self.view.surface
         if any(surface.position(change.span[0]) is None for change in outcome.changes):
-            surface = self.log.surface  # a restore is planned without the previews
+            surface = self.log.surface  # A restore is planned without the previews.
         changes = outcome.changes
         if any(edit.kind is Kind.PROMPT for edit in (*self.edit_state.edits, *outcome.edit_state.edits)):
             after = View(self.log, outcome.edit_state, self.capabilities)
@@ -157,26 +159,25 @@ class Session:
 
     def dry_run(self) -> Plan:
         """The batch that `pruneNow` would make."""
-        return self._pruner.plan(self._situation(time.time(), forced=True))
+        return self._current_pruner().plan(self.prune_input(time.time(), forced=True))
 
     def assessments(self) -> Mapping[str, Assessment]:
-        """By origin. Each is worked out when it is looked up."""
-        return self._pruner.assess(self._situation(time.time()))
+        """They are keyed by origin, and each is worked out when it is looked up."""
+        return self._current_pruner().assess(self.prune_input(time.time()))
 
     def savings(self) -> Savings:
-        if self._account is None or self._account.model != self.model:
-            self._account = SavingsTracker(self.log, self.model)
-        return self._account.savings()
+        if self._savings is None or self._savings.model != self.model:
+            self._savings = SavingsTracker(self.log, self.model)
+        return self._savings.savings()
 
     def refresh(self) -> None:
-        """Take in what another process has changed, and how the remote judge has fared."""
-        self._take_stored_edit_state()
+        super().refresh()
         if self.judge and self.judge.failure:
             self.report("judge_failed", f"The local judge answers in place of Jev, because {self.judge.failure}.")
         else:
             self.resolve("judge_failed")
 
-    # For the host.
+    # The host calls these.
 
     def extend(self, entries: Iterable[Entry]) -> None:
         size = len(self.log.entries)
@@ -186,41 +187,44 @@ class Session:
             self.notify()
 
     def reload(self, log: Log) -> None:
-        """For a log file that was revised, and not only extended."""
-        self._earlier_entries += len(self.log.entries) + 1
-        self.log, self._pruner, self._account, self._view = log, Pruner(log, self.settings), None, None
-        self._observed = ObservedLimits(log)
+        """Replace a log that was revised, and not only extended."""
+        self._earlier_versions += len(self.log.entries) + 1
+        self._use_log(log)
         self.notify()
+
+    def inherit(self, parent_id: str, adapt: Callable[[EditState], EditState]) -> None:
+        """Start a fork with what `adapt` makes of its parent's edit state. This happens only once for each fork."""
+        if self.cursor.edit_version:
+            return
+        try:
+            parent = self.store.load(self.key._replace(id=parent_id), Cursor())
+            edit_state = adapt((parent and parent.edit_state) or EditState())
+            self._commit(Commit(edit_state, Profile(parent_id=parent_id)), durable=True)
+        except Superseded:
+            self.refresh()
+        except StoreError as error:
+            self.report("store_unavailable", str(error))
 
     def due_edit(self) -> tuple[Change, ...]:
         """The changes of the oldest queued edit that the log does not show yet."""
         self.refresh()
-        for edit in self.edit_state.real_edits if self.capabilities.writable else ():
-            if edit.kind is Kind.PROMPT or edit.stage(self.log) is Stage.APPLIED:
-                continue
-            try:
-                sent, changes = prepare(edit, self.edit_state, self.log, self.capabilities)
-            except Refusal as refusal:
-                self.fail(edit.id, refusal.code)
-                continue
-            # Stored first: a crash between the two must not leave a logged edit that cannot be undone.
-            if not self._update(self.edit_state.with_edit(sent)):
-                return self.due_edit()
-            if changes:
-                return changes
-        return ()
+        return self._next_edit()
 
-    def due_pruning(self, now: float, incoming_tokens: int = 0) -> tuple[Change, ...]:
+    def due_pruning(
+        self, now: float, incoming_tokens: int = 0, planner: Callable[[PruneInput], Plan] | None = None
+    ) -> tuple[Change, ...]:
         """The batch that this request should carry. Most often there is none."""
         forced = self.edit_state.prune_requested
-        if reason := self._why_not_prune(forced):
+        if reason := self.why_not_prune(forced=forced):
             self.last_plan = Plan((), reason)
             return ()
-        self.last_plan = plan = self._pruner.plan(self._situation(now, incoming_tokens, forced))
-        if self.judge:
-            self.judge.consult(self.log, self.edit_state.spared)  # its answers serve a later step
+        prune_input = self.prune_input(now, incoming_tokens, forced=forced)
+        self.last_plan = plan = (planner or self._current_pruner().plan)(prune_input)
+        self._refused_tokens = None
+        if self.judge:  # Its answers serve a later step.
+            self.judge.consult(self.log, self.edit_state.spared, self.edit_state.redactor)
         if forced:
-            self._update(structs.replace(self.edit_state, prune_requested=False))
+            self.update_edit_state(structs.replace(self.edit_state, prune_requested=False))
         if not plan.changes or self.settings.dry_run:
             return ()
         try:
@@ -231,68 +235,88 @@ class Session:
         self.resolve("pruning_refused")
         return plan.changes
 
+    def learn_refusal(self, overflow: Overflow) -> None:
+        """The provider has refused the present prompt as too long, so the next batch must make it fit."""
+        accepted_tokens = self._observed.accepted_tokens(self._model_name())
+        window_tokens, self._refused_tokens = refusal_limits(
+            overflow, prompt_size(self.log).used_tokens, accepted_tokens
+        )
+        self.facts.learned = structs.replace(self.facts.learned, refused_above_tokens=window_tokens)
+
     def fail(self, batch: str, code: str) -> None:
-        """The host could not log a batch. An edit is dropped, and the page says why."""
-        while not self._update(structs.replace(self.edit_state.without_edit(batch), apply_error=code)):
+        """The host could not log a batch. An edit is then dropped, and the page says why."""
+        while not self.update_edit_state(self.edit_state.with_dropped(batch, code)):
             pass
 
-    def report(self, code: str, detail: str = "") -> None:
-        if self.problems.get(code) != detail:
-            self.problems[code] = detail
-            self.notify()
+    def update_edit_state(self, edit_state: EditState) -> bool:
+        """Save it during a step, which goes on without the store. False means that another process was first."""
+        try:
+            try:
+                self._save_edit_state(edit_state)
+            except Superseded:
+                self.load()
+                return False
+        except StoreError as error:
+            self._set_edit_state(edit_state)
+            self.report("store_unavailable", str(error))
+        return True
 
-    def resolve(self, code: str) -> None:
-        if self.problems.pop(code, None) is not None:
-            self.notify()
-
-    def notify(self) -> None:
-        for watcher in tuple(self.watchers):
-            watcher()
-
-    def _why_not_prune(self, forced: bool) -> str | None:
+    def why_not_prune(self, *, forced: bool = False) -> str | None:
         if not self.capabilities.writable:
             return "not_live"
         if forced:
             return None
-        return "disabled" if not self.settings.enabled else "paused" if self.edit_state.paused else None
+        if not self.settings.enabled:
+            return "disabled"
+        return "paused" if self.edit_state.paused else None
 
-    def _situation(self, now: float, incoming_tokens: int = 0, forced: bool = False) -> PruneInput:
-        verdicts = self.judge.verdicts(self.log) if self.judge else {}
-        return PruneInput(now, self.model, self.capabilities, self.edit_state.spared, verdicts, incoming_tokens, forced)
+    def prune_input(self, now: float, incoming_tokens: int = 0, *, forced: bool = False) -> PruneInput:
+        return PruneInput(
+            now=now,
+            model=self.model,
+            capabilities=self.capabilities,
+            pins=self.edit_state.spared,
+            verdicts=self.judge.verdicts(self.log) if self.judge else {},
+            incoming_tokens=incoming_tokens,
+            forced=forced,
+            refused_tokens=self._refused_tokens,
+        )
+
+    def _next_edit(self) -> tuple[Change, ...]:
+        for edit in self.edit_state.real_edits if self.capabilities.writable else ():
+            if edit.kind is Kind.PROMPT or edit.stage(self.log) is Stage.APPLIED:
+                continue
+            try:
+                sent, changes = prepare(edit, self.edit_state, self.log, self.capabilities)
+            except Refusal as refusal:
+                self.fail(edit.id, refusal.code)
+                continue
+            # The edit is stored before the host logs it, or a crash between the two would leave it without an undo.
+            if not self.update_edit_state(self.edit_state.with_edit(sent)):
+                return self._next_edit()
+            if changes:
+                return changes
+        return ()
+
+    def _model_name(self) -> str | None:
+        last = last_request(self.log)
+        return self.facts.model or (last.model if last else None)
+
+    def _use_log(self, log: Log) -> None:
+        self.log, self._observed = log, ObservedLimits(log)
+        self._pruner = self._savings = self._view = None
+
+    def _current_pruner(self) -> Pruner:
+        settings = self.model_settings
+        if self._pruner is None or self._pruner[0] != settings:
+            self._pruner = (settings, Pruner(self.log, settings))
+        return self._pruner[1]
+
+    def _clear(self, *, is_gone: bool) -> None:
+        self._earlier_versions += self.cursor.edit_version + 1
+        super()._clear(is_gone=is_gone)
 
     def _outcome(self, operation: AnyOperation) -> Outcome:
         new_id = short_id(secrets.token_hex())
         editor = Editor(self.view, self.capabilities, realtime=self.realtime, now=time.time(), new_id=new_id)
         return editor.perform(operation)
-
-    def _take_stored_edit_state(self) -> bool:
-        """Whether the store had a newer desk that could be read."""
-        try:
-            stored = self.store.edit_state(self.key, self._edit_state_version)
-        except StoreError as error:
-            self.report("store_unavailable", str(error))
-            return False
-        if stored:
-            self._edit_state_version, self.edit_state = stored
-            self.notify()
-        return stored is not None
-
-    def _save(self, edit_state: EditState) -> None:
-        if edit_state != self.edit_state:
-            self.store.save_edit_state(self.key, self._edit_state_version, edit_state)
-            self._edit_state_version, self.edit_state = self._edit_state_version + 1, edit_state
-            self.resolve("store_unavailable")
-            self.notify()
-
-    def _update(self, edit_state: EditState) -> bool:
-        """Save in a step, which goes on without the store. False if another process has changed the desk first."""
-        try:
-            self._save(edit_state)
-        except Superseded:
-            if self._take_stored_edit_state():
-                return False
-            self.edit_state = edit_state  # the newer one cannot be read
-        except StoreError as error:
-            self.edit_state = edit_state
-            self.report("store_unavailable", str(error))
-        return True

@@ -1,107 +1,188 @@
-from collections.abc import Iterable, Sequence
+"""A session whose log trimtab stores itself, and the one step that prepares a request from it."""
+
+import logging
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import structs
 
-from trimtab.context.change import Change, Reason
-from trimtab.context.log import Entry, Log
-from trimtab.context.message import Message, Reasoning, short_id
-from trimtab.context.surface import Surface
+from trimtab.context.change import Change
+from trimtab.context.check import HostCapabilities
+from trimtab.context.log import Entry, Log, Measurement, Request
+from trimtab.editing.state import EditState
+from trimtab.matching.client_history import ClientHistory
+from trimtab.pruning.plan import Plan, PruneInput
+from trimtab.sessions.reasoning import drop_invalidated_reasoning
 from trimtab.sessions.session import Session
-from trimtab.store.database import StoreError
+from trimtab.settings.schema import Settings
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.records import Commit, Profile, RequestRecord, SessionKey, Update
+from trimtab.store.sessions import Store
+
+NOT_MATCHED = "The store could not be read when this request came, so edits that it holds were not applied."
+
+logger = logging.getLogger(__name__)
 
 
 class StoredSession(Session):
-    """A session whose log trimtab holds itself.
+    """Changes are buffered in memory until `save`, and stay there for as long as the store fails.
 
-    Whatever stores raises `Superseded` if another process has appended first. Call `start_over` then.
-    With a failing store the entries stay in memory, and are stored once it works again.
+    Whatever saves raises `Superseded` if another process has committed first. The caller refreshes and tries again.
     """
 
-    _stored_count = 0
+    def __init__(self, key: SessionKey, capabilities: HostCapabilities, settings: Settings, store: Store) -> None:
+        super().__init__(key, capabilities, settings, store)
+        self.client_history = ClientHistory()
+        self.profile = self._stored_profile = Profile()
+        self.unsaved_requests: list[RequestRecord] = []
+        self.is_forgotten = False
+        self.is_provisional = False  # It was made without sight of the store, so it is never stored.
+
+    @property
+    def thread(self) -> str | None:
+        return self.profile.thread
 
     @property
     def is_stored(self) -> bool:
-        return self._stored_count == len(self.log.entries)
+        lengths = len(self.log.entries), len(self.client_history.nodes)
+        return lengths == (self.cursor.entries, self.cursor.nodes) and self.edit_state is self._stored_edit_state
 
-    def refresh(self) -> None:
-        super().refresh()
-        if self.is_stored:
-            try:
-                super().extend(self._read(self._stored_count))
-                self._stored_count = len(self.log.entries)
-            except StoreError as error:
-                self.report("store_unavailable", str(error))
+    @property
+    def hidden_tools(self) -> frozenset[str]:
+        """The tools that a person has chosen to hide in this session's project."""
+        return self.store.owner_value(self.key.owner, self._hidden_tools_name, frozenset[str]) or frozenset()
 
-    def start_over(self) -> None:
-        """Drop what is only in memory. An edit among that is still on the desk, and is made again."""
-        self._stored_count = 0
-        self.reload(Log())
-        self.refresh()
+    def hide_tools(self, names: Iterable[str], hidden: bool) -> None:
+        chosen = self.hidden_tools.union(names) if hidden else self.hidden_tools.difference(names)
+        self.store.set_owner_value(self.key.owner, self._hidden_tools_name, sorted(chosen))
+        self.notify()
 
-    def hold(self, entries: Iterable[Entry]) -> None:
+    def describe(self, **changes: object) -> None:
+        """Change fields of the profile. The facts follow, so that every process comes to the same limits."""
+        self.profile = profile = structs.replace(self.profile, **changes)
+        facts = self.facts
+        facts.agent, facts.parent_id = profile.agent or facts.agent, profile.parent_id
+        facts.model, facts.learned = profile.model or facts.model, profile.model_facts
+
+    def buffer(self, entries: Iterable[Entry]) -> None:
         """Log the entries, and leave them to the next `save`."""
-        super().extend(entries)
+        redactor = self.edit_state.redactor
+        super().extend(map(redactor.entry, entries) if redactor else entries)
+
+    hold = buffer
 
     def extend(self, entries: Iterable[Entry]) -> None:
-        self.hold(entries)
+        self.buffer(entries)
         self.save()
 
-    def save(self, coming: Sequence[Entry] = ()) -> bool:
-        """Store what is held. The `coming` entries are logged only if they could be stored with it."""
-        entries = [*self.log.entries[self._stored_count :], *coming]
+    def save(self, batch: Sequence[Change] = ()) -> bool:
+        """Store what is buffered, and say whether that worked. The batch is logged only if it was stored too."""
         try:
-            self._write(self._stored_count, entries)
+            self._save(None if self.edit_state is self._stored_edit_state else self.edit_state, batch)
         except StoreError as error:
-            self.report("store_unavailable", str(error))
+            if not self.is_provisional:
+                self.report("store_unavailable", str(error))
             return False
-        self._stored_count += len(entries)
-        self.hold(coming)
-        if entries:
-            self.resolve("store_unavailable")
         return True
 
-    def step(self, now: float) -> tuple[Change, ...]:
-        """Bring the surface to what the next request should carry. Return the new pruning batch, if any."""
+    def step(
+        self, now: float, *, may_prune: bool = True, planner: Callable[[PruneInput], Plan] | None = None
+    ) -> tuple[Change, ...]:
+        """Bring the surface to what the next request should carry, and return the new pruning batch, if any."""
         self.apply_edits(now)
-        changes = self.due_pruning(now)
-        # Stored before it takes effect, with the originals, so that every marker can be restored.
-        return changes if self.save([*changes, *self._unbinding(changes, now)]) else ()
+        changes: tuple[Change, ...] = ()
+        try:
+            if may_prune or self.edit_state.prune_requested:
+                changes = self.due_pruning(now, planner=planner)
+        except Superseded:
+            raise
+        except Exception as error:  # The agent's request matters more than this batch.
+            logger.exception("Pruning failed")
+            self.report("pruning_refused", repr(error))
+        # A batch takes effect only once it is stored with its originals, so that every marker can be restored.
+        return changes if self.save(self._with_reasoning(changes, now)) else ()
 
     def apply_edits(self, now: float) -> None:
-        while changes := self.due_edit():
-            self.hold([*changes, *self._unbinding(changes, now)])
+        while changes := self._next_edit():
+            self.buffer(self._with_reasoning(changes, now))
 
-    def _unbinding(self, changes: Sequence[Change], now: float) -> list[Change]:
-        """What must go along with changes that are about to be logged, where reasoning is bound to its past."""
-        if not changes or not self.capabilities.binds_reasoning:
-            return []
-        first = min(self.log.surface.locate(change.span).start for change in changes)
-        after = Surface(self.log.surface)
-        for change in changes:
-            after.apply(change)
-        return (
-            drop_reasoning(after.messages, changes[0].batch, now)
-            if any(map(has_reasoning, after.messages[first:]))
-            else []
+    def update_edit_state(self, edit_state: EditState) -> bool:
+        """Here the edit state is stored together with the log, at the next `save`."""
+        self._set_edit_state(edit_state)
+        return True
+
+    def why_not_prune(self, *, forced: bool = False) -> str | None:
+        is_held_out = self.profile.group == "held_out" and not forced
+        return super().why_not_prune(forced=forced) or ("held_out" if is_held_out else None)
+
+    def start_over(self) -> None:
+        """What the provider has charged for is kept, since no other process knows of it."""
+        unsaved = [
+            entry for entry in self.log.entries[self.cursor.entries :] if isinstance(entry, Request | Measurement)
+        ]
+        super().start_over()
+        known = {sent.request.id for sent in self.log.requests}
+        if self.log.entries:
+            self.buffer(entry for entry in unsaved if isinstance(entry, Measurement) or entry.id not in known)
+
+    @property
+    def _hidden_tools_name(self) -> str:
+        return f"hidden tools of {self.profile.agent} in {self.profile.project}"
+
+    def _with_reasoning(self, changes: Sequence[Change], now: float) -> list[Change]:
+        binds = self.capabilities.binds_reasoning
+        return [*changes, *(drop_invalidated_reasoning(changes, self.log.surface, now) if binds else ())]
+
+    def _save_edit_state(self, edit_state: EditState) -> None:
+        self._save(edit_state, durable=True)
+
+    def _save(self, edit_state: EditState | None, batch: Sequence[Change] = (), *, durable: bool = False) -> None:
+        if self.is_forgotten:
+            raise Superseded
+        if self.is_provisional:
+            raise StoreError(self.problems.get("store_unavailable", NOT_MATCHED))
+        is_described = self.cursor.revision and self.profile == self._stored_profile
+        commit = Commit(
+            edit_state,
+            None if is_described else self.profile,
+            [*self.log.entries[self.cursor.entries :], *batch],
+            self.client_history.nodes[self.cursor.nodes :],
+            self.unsaved_requests,
         )
+        if (
+            commit.entries
+            or commit.nodes
+            or commit.requests
+            or edit_state is not None
+            or self.profile != self._stored_profile
+        ):
+            self._commit(commit, durable=durable)
+            self._stored_profile, self.unsaved_requests = self.profile, []
+            self.buffer(batch)
 
-    def _read(self, start: int) -> Sequence[Entry]:
-        return self.store.entries(self.key, start)
+    def _set_edit_state(self, edit_state: EditState) -> None:
+        has_new_redactions = edit_state.redactions != self.edit_state.redactions
+        super()._set_edit_state(edit_state)
+        if has_new_redactions and (redactor := edit_state.redactor):
+            self.describe(first_prompt=redactor.text(self.profile.first_prompt))
+            self.reload(Log(map(redactor.entry, self.log.entries)))
 
-    def _write(self, start: int, entries: Sequence[Entry]) -> None:
-        if entries:
-            self.store.append(self.key, start, entries)
+    def _can_take(self, update: Update) -> bool:
+        """Two processes cannot both have added to the log, or both have changed the edit state."""
+        has_own_edits = self.edit_state is not self._stored_edit_state
+        return self.is_stored or not (update.entries or update.nodes or (has_own_edits and update.edit_state))
 
+    def _take(self, update: Update) -> None:
+        if self.is_stored:
+            self.profile = update.profile
+        self._stored_profile = update.profile
+        self.describe()
+        super()._take(update)
+        for node in update.nodes:
+            self.client_history.add(node)
+        self.buffer(update.entries)
 
-def has_reasoning(message: Message) -> bool:
-    return any(type(block) is Reasoning for block in message.blocks)
-
-
-def drop_reasoning(messages: Iterable[Message], batch: str, now: float) -> list[Change]:
-    """Take out all reasoning so far: the provider lets the oldest go, but none from the middle."""
-    changes = []
-    for message in filter(has_reasoning, messages):
-        blocks = tuple(block for block in message.blocks if type(block) is not Reasoning)
-        bare = structs.replace(message, id=short_id(message.id, "unbound"), blocks=blocks)
-        changes.append(Change(batch=batch, reason=Reason.HOST, span=(message.id,), messages=(bare,), time=now))
-    return changes
+    def _clear(self, *, is_gone: bool) -> None:
+        self.is_forgotten = is_gone
+        self.client_history, self.profile = ClientHistory(), Profile()
+        self.reload(Log())
+        super()._clear(is_gone=is_gone)

@@ -1,6 +1,6 @@
 """Compaction requests that retell the history as one text, as pi's and OpenCode's do.
 
-No hash chain leads from such a request to its conversation, so what a person removed is found by its words.
+Such a request shares no message with its conversation, so what a person removed is found by its words.
 """
 
 import json
@@ -8,42 +8,63 @@ import os
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec import structs
+
 from trimtab.context.message import Call, Message, Role, Source
+from trimtab.context.redaction import Redactor
 from trimtab.editing.state import Kind
 from trimtab.editing.view import View
+from trimtab.formats.wire.content import Object
+from trimtab.formats.wire.writer import Writer
 from trimtab.matching.alignment import stood_for
-from trimtab.sessions.conversation import Conversation
 from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.describing import Incoming
+from trimtab.sessions.outgoing import with_items
+from trimtab.sessions.stored_session import StoredSession
 
 DELETED = "(the user deleted this)"
 OPENING_CHARS = 60
-MIN_SHORTENED_CHARS = 500  # clients cut long results short, but none below this
+MIN_SHORTENED_CHARS = 500  # Clients cut long results short, but none below this size.
 
 _SPEAKER = re.compile(r"^\[(?:Assistant[a-z ]*|Tool result)\]: ", re.MULTILINE)
 _CALL_LINE = re.compile(r"^\[Assistant tool calls?\]: .*", re.MULTILINE)
 
 
-def is_retelling(messages: Sequence[Message]) -> bool:
+def is_text_compaction(messages: Sequence[Message]) -> bool:
     if any(message.role is Role.ASSISTANT for message in messages):
         return False
     return any(_SPEAKER.search(message.text) for message in messages)
 
 
-def retold(conversations: Conversations, text: str, thread: str | None) -> list[Conversation]:
-    """The thread's conversations. Without a thread: those with the most messages in the text, from two up."""
-    if thread:
-        conversations.stored(conversations.store.of_thread, thread)
-    conversations.stored(conversations.store.with_edits)
-    if named := [held for held in conversations.resident if thread and held.profile.thread == thread]:
-        return named
-    counts = [(_quoted_count(text, held), held) for held in conversations.resident]
-    most = max([2, *(count for count, _ in counts)])
-    return [held for count, held in counts if count == most]
+def edited_text_compaction(conversations: Conversations, request: Incoming) -> Object | None:
+    """The request's body with the person's edits made in it, the queued ones too. None means that it has none."""
+    history, thread = request.history, request.caller.thread
+    sent = [structs.replace(message, id=str(at), origin=str(at)) for at, message in enumerate(history.messages)]
+    edited = conversations.edited(thread)
+    sources = [one for one in edited if thread and one.thread == thread] or _most_quoted(sent, edited)
+    redactor = Redactor({redaction: None for source in sources for redaction in source.edit_state.redactions})
+    shown = []
+    for message in sent:
+        text = redactor.text(message.text)  # The logs hold redacted text, so only that can be found here.
+        for source in sources:
+            text = _as_edited(text, source)
+        shown.append(message if text == message.text else message.with_text(text, id="edited"))
+    items = Writer().write(shown, sent, history)
+    body = redactor.json(request.body if items is None else with_items(request.body, history, items))
+    return None if body is request.body else body
 
 
-def as_edited(text: str, conversation: Conversation) -> str:
-    """The retelling with the person's edits made in it, the queued ones too."""
-    conversation.refresh()
+def _most_quoted(messages: Sequence[Message], conversations: Sequence[StoredSession]) -> list[StoredSession]:
+    """Those with the most messages in the text. A single one may be there by chance."""
+    text = "\n".join(message.text for message in messages)
+    counts = [
+        _quoted_count(conversation.edit_state.redactor.text(text), conversation) for conversation in conversations
+    ]
+    most = max([2, *counts])
+    return [conversation for conversation, count in zip(conversations, counts, strict=True) if count == most]
+
+
+def _as_edited(text: str, conversation: StoredSession) -> str:
     for sent, shown in _edited(conversation):
         if shown is None or shown.text != sent.text:
             text = _with_words(text, sent.text, shown.text if shown else DELETED)
@@ -54,14 +75,14 @@ def as_edited(text: str, conversation: Conversation) -> str:
     return text
 
 
-def _quoted_count(text: str, conversation: Conversation) -> int:
+def _quoted_count(text: str, conversation: StoredSession) -> int:
     openings = {
-        conversation.log.messages[link.origin].text[:OPENING_CHARS] for link in conversation.client_history.path
+        conversation.log.messages[node.origin].text[:OPENING_CHARS] for node in conversation.client_history.path
     }
     return sum(f"]: {opening}" in text for opening in openings if opening)
 
 
-def _edited(conversation: Conversation) -> Iterator[tuple[Message, Message | None]]:
+def _edited(conversation: StoredSession) -> Iterator[tuple[Message, Message | None]]:
     """Each message as the client has it, and as the person left it: None if they removed it."""
     log = conversation.log
     view = View(log, conversation.edit_state, conversation.capabilities, with_previews=False)
@@ -69,11 +90,11 @@ def _edited(conversation: Conversation) -> Iterator[tuple[Message, Message | Non
     logged = {origin for m in view.surface if m.source is Source.PLACEHOLDER for origin in behind.get(m.origin, ())}
     queued = {o for row in view.rows if row.hidden for o in behind.get(row.message.origin, {row.message.origin})}
     reworded = {edit.target for edit in view.edits if edit.kind is Kind.REPLACE}
-    for link in conversation.client_history.path:
-        sent, shown = log.messages[link.origin], view.surface.current(link.origin)
-        if link.origin in logged or link.origin in queued:
+    for node in conversation.client_history.path:
+        sent, shown = log.messages[node.origin], view.surface.current(node.origin)
+        if node.origin in logged or node.origin in queued:
             yield sent, None
-        elif shown and (link.origin in reworded or shown.calls != sent.calls):
+        elif shown and (node.origin in reworded or shown.calls != sent.calls):
             yield sent, shown
 
 

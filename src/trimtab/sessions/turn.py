@@ -1,247 +1,293 @@
-"""One request of a client that resends its history, from the body that came in to the reply."""
+"""One request of a client that resends its history, from the body that came in to the provider's reply."""
 
-from contextlib import closing
-from dataclasses import dataclass
+import logging
+import math
+import re
+import secrets
+from collections.abc import Callable
+from contextlib import nullcontext, suppress
+from itertools import takewhile
 
 from msgspec import structs
 
+from trimtab.context.change import MANUAL
 from trimtab.context.check import HostCapabilities
-from trimtab.context.log import Measurement, Request
-from trimtab.context.message import Call, Source
-from trimtab.context.prices import CachePrices
-from trimtab.context.tokens import estimate_tokens
-from trimtab.formats.wire.content import Json, Object, as_text, string
+from trimtab.context.log import Measurement
+from trimtab.context.message import short_id
+from trimtab.formats.wire import CHAT
+from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.dialect import Dialect, output_limit
-from trimtab.formats.wire.replies import Reply
-from trimtab.formats.wire.writer import Writer
-from trimtab.models.facts import ModelFacts
-from trimtab.sessions.conversation import Conversation
-from trimtab.sessions.conversations import Conversations
-from trimtab.sessions.text_compaction import as_edited, is_retelling, retold
-from trimtab.store.conversations import ConversationStore
-from trimtab.store.sessions import Superseded
+from trimtab.formats.wire.history import TooDeep, TooLarge
+from trimtab.formats.wire.overflow import PAYLOAD_TOO_LARGE, overflow_in
+from trimtab.formats.wire.replies import Reply, error_text
+from trimtab.matching.match import Threads
+from trimtab.pruning.accounting.prompt_size import prompt_size
+from trimtab.pruning.plan import Plan, PruneInput
+from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.describing import (
+    Incoming,
+    capabilities_for,
+    choose_hidden_tools,
+    describe,
+    share_compaction,
+    share_window,
+)
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.intake import Intake
+from trimtab.sessions.outgoing import Outgoing
+from trimtab.sessions.recording import Recorder, save_despite_races
+from trimtab.sessions.stored_session import StoredSession
+from trimtab.sessions.text_compaction import edited_text_compaction, is_text_compaction
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.records import RequestRecord
 
-FIRST_PROMPT_CHARS = 200
-MAX_RACES = 5  # lost in a row to another process that serves the same conversation
+__all__ = ["Caller", "Turn"]
 
+MAX_RACES = 8  # A request is given up after it has lost to other processes this many times in a row.
+UNLOCKED_ATTEMPTS = 2  # Later attempts plan under the lock, so that two requests cannot keep undoing each other.
+MAX_OVERFLOWS = 8
+REFUSALS = (400, 422)
+PAUSE_REQUESTS = 20  # Pruning pauses for this many requests after the provider has refused a batch.
+NOT_SENT = "This request failed, and was not sent as it came, since it may hold text that you removed."
 
-@dataclass(frozen=True)
-class Caller:
-    """What a host knows about a request beyond its body."""
+_CACHE_FIELD = re.compile(r"cache|extra (input|field)|unknown (param|field)|unsupported param", re.IGNORECASE)
 
-    agent: str = ""
-    thread: str | None = None
-    parent_thread: str | None = None
-    run: str = ""
-    project: str | None = None
-    restore_tool: str | None = None
-    window_tokens: int | None = None  # what a prompt may hold, where the client itself shows that
-    compacts_at_tokens: int | None = None  # the prompt size at which the client compacts its history
-    cache: CachePrices | None = None
+logger = logging.getLogger(__name__)
 
 
 class Turn:
-    """Call `prepare` or `preview`. Then, as the provider answers: `accepted` and `finish`, or `withdraw` and `refused`.
+    """A host calls `begin` and sends `body`. While `refused` returns True, it sends `body` again.
 
-    Wherever a body is returned, None means the client's own, byte for byte.
+    Then it calls `finish`. A `body` of None means the client's own, byte for byte. Threads may run turns at once.
     """
 
-    def __init__(self, conversations: Conversations, dialect: Dialect, body: Object, caller: Caller) -> None:
-        self._conversations, self._dialect, self._body, self._caller = conversations, dialect, body, caller
+    def __init__(
+        self, conversations: Conversations, dialect: Dialect, body: Object, caller: Caller, *, in_threads: bool = False
+    ) -> None:
+        """With `in_threads`, planning lets other threads go on, at the price of a second copy of the log."""
+        self._conversations, self._in_threads = conversations, in_threads
+        self.caller, self._threads = caller, Threads(caller.thread, caller.parent_thread)
         items = dialect.items(body)
-        head_size = dialect.head_size(items)
-        self._head = items[:head_size]
-        self._model = string(body, "model") or None
-        tools = dialect.tools(body)
-        self._tools_tokens = estimate_tokens(as_text(tools)) if tools else 0
-        self.history = conversations.read(dialect, items[head_size:])
-        self.conversation: Conversation | None = None  # None for a request that is no step of one
-        self.request: int | None = None  # its index in the log, once it is accepted
-        self._tip: bytes | None = None  # the node that its reply follows
+        history = conversations.read(dialect, items[dialect.head_size(items) :])
+        self._request = Incoming(dialect, body, caller, history, dialect.tool_definitions(body))
+        self.body: Object | None = None
+        self.session: StoredSession | None = None  # It stays None for a request that is no step of a conversation.
+        self.request_id = short_id(secrets.token_hex())
+        self._tip = b""  # The reply follows this node.
+        self._recorder: Recorder | None = None
+        self._overflows: list[int] = []  # These are the statuses with which the provider has refused its length.
+        self._refusal_of_batch: str | None = None
+        self._marks: tuple[str, ...] = ()
+        self._may_mark = True
 
-    def prepare(self, now: float) -> Object | None:
-        """Log the history, make the changes that are due, and return the body to send."""
-        if not self.history:
-            return None
-        if earlier := self._dialect.server_history(self._body):
-            self._watch(earlier, now)
-            return None
-        if is_retelling(self.history.messages) and not self._tools_tokens:
-            return self._retold()
-        if output_limit(self._body) in (0, 1) and (warmed := self._warmed()):
-            self.conversation = warmed
-            return self.preview(now)
-        for _ in range(MAX_RACES):
-            self.conversation = conversation = self._conversations.place(self.history, self._caller.thread)
-            self._take_in(conversation, now)
-            self._conversations.keep(conversation)
+    @property
+    def was_accepted(self) -> bool:
+        return self._recorder is not None
+
+    def begin(self, now: float, *, is_side_request: bool = False) -> "Turn":
+        """A side request, such as a count of tokens, carries the conversation's changes but is not logged."""
+        with self._conversations.lock:
             try:
-                conversation.step(now)
+                if self._request.history and is_side_request:
+                    self._preview(now)
+                elif self._request.history:
+                    self._prepare(now)
+            except (TooDeep, TooLarge, MayResendRemoved):
+                raise
+            except Exception as error:
+                logger.exception("A request could not be prepared")
+                self._recover(now, error)
+        return self
+
+    def prepare_next(self, now: float) -> None:
+        """Use the time while the model answers to make the next request's plan cheap."""
+        with self._conversations.lock:
+            session = self.session
+            if session is None or session.is_forgotten or session.why_not_prune():
+                return
+            planner = self._conversations.memory.keep(session).planner_copy()
+            length, prune_input = len(session.log.entries), session.prune_input(now)
+        planner.prepare(length, prune_input)
+
+    def refused(self, now: float, status: int, data: bytes) -> bool:
+        """The provider has answered with an error. True means that `body` has changed, and is worth sending again."""
+        with self._conversations.lock:
+            if (session := self.session) is None:
+                return False
+            try:
+                is_current = session.client_history.tip == self._tip and session.capabilities.writable
+                if is_current and self._try_again(session, now, status, data):
+                    self._write(session, now)
+                    return True
             except Superseded:
-                conversation.start_over()
-                continue
-            if conversation.client_history.tip == self.history.nodes[-1]:
-                self._tip = conversation.client_history.tip
-                return self.written()
-        raise Superseded
-
-    def preview(self, now: float) -> Object | None:
-        """The body with the changes that it inherits, for a request that is no step. Nothing is logged."""
-        source = self._conversations.source(self.history, self._caller.thread) if self.history else None
-        if source is None or not (source.log.changes or source.edit_state.edits):
-            return None
-        with closing(ConversationStore(None)) as store:
-            scratch = Conversation(source.key, source.settings, store)
-            self._conversations.fork(source, self.history, self._caller.thread, scratch)
-            self._take_in(scratch, now)
-            scratch.apply_edits(now)
-        return self._written(scratch)
-
-    def written(self) -> Object | None:
-        assert self.conversation
-        return self._written(self.conversation)
-
-    def withdraw(self, now: float) -> bool:
-        """After a refusal, take back new pruning. If there was any, send what is `written` now."""
-        conversation = self.conversation
-        if (
-            conversation is None
-            or conversation.client_history.tip != self._tip
-            or not conversation.capabilities.writable
-        ):
+                session.refresh()
+            session.unsaved_requests.append(RequestRecord(self.request_id, now, self._request.model or "", True))
+            save_despite_races(session)
             return False
-        try:
-            return conversation.withdraw_pruning(now)
-        except Superseded:
-            conversation.start_over()
-            return False
-
-    def refused_pruning(self, error: str) -> None:
-        """The provider took the request once the new pruning was out of it."""
-        assert self.conversation
-        self.conversation.rest()
-        self.conversation.report("provider_refused", error)
-
-    def refused(self, error: str) -> None:
-        if self.conversation and self.conversation.has_unaccepted_edit():
-            self.conversation.report("edit_refused", error)
 
     def accepted(self, now: float) -> None:
-        """A request that failed is not logged: the model never saw it, and no cache holds it."""
-        if self.conversation:
-            self.request = len(self.conversation.log.requests)
-            self.conversation.hold(
-                [
-                    Request(
-                        time=now,
-                        cache_ttl_s=self._dialect.cache_ttl_s(self._body),
-                        model=self._model,
-                        tools_tokens=self._tools_tokens,
-                    )
-                ]
-            )
-            self.conversation.resolve("edit_refused")
+        """The provider has begun to answer. A request that failed is not logged, since no model or cache saw it."""
+        with self._conversations.lock:
+            if recorder := self._recorder_at(now):
+                recorder.save()
 
-    def finish(self, now: float, reply: Reply) -> None:
-        if not (conversation := self.conversation):
+    def finish(self, now: float, reply: Reply, accepted_at: float | None = None) -> None:
+        with self._conversations.lock:
+            if recorder := self._recorder_at(now if accepted_at is None else accepted_at):
+                recorder.finish(now, reply)
+
+    def _prepare(self, now: float) -> None:
+        request = self._request
+        if earlier_reply := request.dialect.server_history(request.body):
+            self._watch(earlier_reply, now)
+        elif is_text_compaction(request.history.messages) and not request.tools:
+            self.body = edited_text_compaction(self._conversations, request)
+        elif output_limit(request.body) in (0, 1) and self._is_cache_warming():
+            self._preview(now)
+        else:
+            self._step(now)
+
+    def _step(self, now: float) -> None:
+        for attempt in range(MAX_RACES):
+            self.session = session = self._conversations.place(self._request.history, self._threads)
+            intake = self._take_in(session, now)
+            self._tip = session.client_history.tip
+            self._conversations.memory.keep(session).history = self._request.history
+            share_compaction(session, self._request)
+            # A retry or a rewind starts as an earlier request did, and a batch would lose that one's cache.
+            repeats = intake.has_gone_back and prompt_size(session.log).used_tokens < (
+                session.model.limit_tokens or math.inf
+            )
+            may_prune = not repeats and len(session.log.requests) >= session.profile.pruning_resumes_at
+            try:
+                session.step(now, may_prune=may_prune, planner=self._planner(session, attempt < UNLOCKED_ATTEMPTS))
+            except Superseded:
+                session.refresh()
+                continue
+            self._write(session, now)
             return
-        if reply.usage and self.request is not None and self.request < len(conversation.log.requests):
-            conversation.hold([Measurement(self.request, reply.usage)])
-            if (cost := conversation.model.cost_usd(reply.usage)) is not None:
-                total = cost + (conversation.profile.cost_usd or 0)
-                conversation.describe(structs.replace(conversation.profile, cost_usd=total))
-        if reply.message and conversation.client_history.tip == self._tip:
-            conversation.add_reply(reply.message, now)
-            is_recalling = any(_recalls(call) for call in reply.message.calls)
-            conversation.describe(structs.replace(conversation.profile, is_recalling=is_recalling))
-            if not self._body.get("conversation"):
-                conversation.reply_id = reply.id
-        conversation.watch_growth()
-        try:
-            conversation.save()
-        except Superseded:
-            conversation.start_over()
+        raise Superseded
 
-    def _warmed(self) -> Conversation | None:
-        """Some clients repeat their last request for one token, to keep the cache warm."""
-        source = self._conversations.source(self.history, self._caller.thread)
-        is_repeat = source and [link.node for link in source.client_history.path[-2:-1]] == self.history.nodes[-1:]
-        return source if is_repeat else None
+    def _preview(self, now: float) -> None:
+        copy = self._conversations.place(self._request.history, self._threads, as_copy=True)
+        if copy.log.changes or copy.edit_state.edits or copy.edit_state.redactions or copy.profile.hidden_tools:
+            self._take_in(copy, now)
+            copy.apply_edits(now)
+            self.body = Outgoing().write(copy, self._request, now, may_mark=False).body
 
-    def _retold(self) -> Object | None:
-        messages = [structs.replace(m, id=str(at), origin=str(at)) for at, m in enumerate(self.history.messages)]
-        shown = list(messages)
-        for held in retold(self._conversations, "\n".join(message.text for message in messages), self._caller.thread):
-            for at, message in enumerate(shown):
-                if (text := as_edited(message.text, held)) != message.text:
-                    shown[at] = message.with_text(text, id="edited")
-        items = Writer().write(shown, messages, self.history)
-        return None if items is None else self._with_items(items)
-
-    def _take_in(self, conversation: Conversation, now: float) -> None:
-        binds = self._dialect.binds_reasoning(self._model or "")
-        conversation.capabilities = HostCapabilities(restore_tool=self._caller.restore_tool, binds_reasoning=binds)
-        self._describe(conversation)
-        conversation.resolve("server_history")
-        prompt = self._dialect.prompt(self._body)
-        if not conversation.log.entries:
-            conversation.set_prompt(prompt, now)
-        conversation.receive(self.history, now)
-        conversation.set_prompt(prompt, now)
-
-    def _watch(self, earlier: str, now: float) -> None:
+    def _watch(self, earlier_reply: str, now: float) -> None:
         """The provider holds the history, so the session only shows what passes."""
-        known = (held for held in self._conversations.resident if held.reply_id == earlier)
-        self.conversation = conversation = next(known, None) or self._conversations.start()
-        conversation.refresh()
-        conversation.capabilities, conversation.reply_id = HostCapabilities(writable=False), earlier
-        self._describe(conversation)
-        for message in self.history.messages:
-            conversation.append(message, now)
-        conversation.report("server_history")
-        self._conversations.keep(conversation)
-        self._tip = conversation.client_history.tip
+        conversations, known = self._conversations, None
+        with suppress(StoreError):
+            known = next(iter(conversations.load(conversations.index.with_reply(earlier_reply))), None)
+        self.session = session = known or conversations.start()
+        session.capabilities = HostCapabilities(writable=False)
+        describe(session, self._request)
+        for message in self._request.history.messages:
+            Intake(session, now).append(message)
+        session.report("server_history")
+        conversations.memory.keep(session)
+        self._tip = session.client_history.tip
+        if redactor := session.edit_state.redactor:
+            self.body = redactor.json(self._request.body)
 
-    def _describe(self, conversation: Conversation) -> None:
-        caller, facts, known = self._caller, conversation.facts, conversation.profile
-        facts.model, facts.window_tokens, facts.cache = self._model, caller.window_tokens, caller.cache
-        facts.compacts_at_tokens = caller.compacts_at_tokens
-        facts.learned = ModelFacts(
-            output_tokens=output_limit(self._body) or 0, cache_ttl_s=self._dialect.cache_ttl_s(self._body)
-        )
-        typed = (message.text for message in self.history.messages if message.source is Source.PERSON)
-        parent_id = known.parent_id
-        if caller.parent_thread and not conversation.log.entries:
-            parents = self._conversations.stored(conversation.store.of_thread, caller.parent_thread)
-            parent_id = next((parent.id for parent in parents if parent.profile.has_tools), None)
-        conversation.describe(
-            structs.replace(
-                known,
-                agent=caller.agent,
-                thread=caller.thread,
-                run=caller.run,
-                parent_id=parent_id,
-                project=caller.project,
-                model=self._model,
-                first_prompt=known.first_prompt or next(typed, "")[:FIRST_PROMPT_CHARS],
-                has_tools=known.has_tools or bool(self._tools_tokens),
-                restore_tool=caller.restore_tool,
-                is_recalling=False,
+    def _recover(self, now: float, error: Exception) -> None:
+        """Go on with the changes that are stored. The client's own body goes out only if nothing in it was edited."""
+        session, self.session, self.body = self.session, None, None
+        try:
+            if session:
+                self._conversations.discard_unsaved(session)
+                session.report("proxy_failed", repr(error))
+            self._preview(now)
+        except Exception:
+            logger.exception("The stored changes could not be applied either")
+            if self._conversations.may_have_edits(self._request.history, self._threads):
+                raise MayResendRemoved(NOT_SENT) from error
+
+    def _take_in(self, session: StoredSession, now: float) -> Intake:
+        request, intake, is_new = self._request, Intake(session, now), not session.cursor.revision
+        describe(session, request)
+        if is_new and request.caller.parent_thread:
+            with suppress(StoreError):
+                parents = self._conversations.index.of_thread(request.caller.parent_thread, 1)
+                session.describe(parent_id=parents[0].id if parents else session.profile.parent_id)
+        session.capabilities = capabilities_for(request, session.settings)
+        session.resolve("server_history")
+        intake.receive(request.dialect.prompt(request.body), request.history)
+        if choose_hidden_tools(session, now):
+            intake.drop_bound_reasoning()
+        intake.follow_redactions(is_reasoning_signed=request.dialect is not CHAT)
+        return intake
+
+    def _is_cache_warming(self) -> bool:
+        """Some clients repeat their last request for a single token, to keep the cache warm."""
+        known = self._conversations.source(self._request.history, self._threads)
+        before_last = [node.hash for node in known.client_history.path[-2:-1]] if known else []
+        return before_last == self._request.history.nodes[-1:]
+
+    def _try_again(self, session: StoredSession, now: float, status: int, data: bytes) -> bool:
+        intake = Intake(session, now)
+        if (overflow := overflow_in(status, data)) is not None:
+            session.learn_refusal(overflow)
+            session.describe(model_facts=session.facts.learned)
+            self._overflows.append(status)
+            if len(self._overflows) <= MAX_OVERFLOWS and session.step(now, planner=self._planner(session, True)):
+                return True
+            # Nothing more can go. What was cut in vain comes back, and a window that was only guessed is forgotten.
+            intake.withdraw_pruning()
+            session.describe(
+                model_facts=structs.replace(session.facts.learned, refused_above_tokens=overflow.window_tokens)
             )
-        )
+        elif status in REFUSALS and self._marks and _CACHE_FIELD.search(error_text(data)):
+            self._may_mark = False
+            return True
+        elif status in REFUSALS and self._refusal_of_batch is None and intake.withdraw_pruning():
+            self._refusal_of_batch = error_text(data)
+            session.save()
+            return True
+        elif status in REFUSALS and _has_unaccepted_edit(session):
+            session.report("edit_refused", error_text(data))
+        return False
 
-    def _written(self, conversation: Conversation) -> Object | None:
-        body, override = self._body, conversation.edit_state.prompt_override
-        if (items := conversation.written(self.history)) is not None:
-            body = self._with_items(items)
-            if replies := conversation.replies_before_changes():
-                body = self._dialect.with_cache_point(body, replies)
-        body = body if override is None else self._dialect.with_prompt(body, override)
-        return None if body is self._body else body
+    def _recorder_at(self, now: float) -> Recorder | None:
+        """The first call logs the request as accepted."""
+        session = self.session
+        if session is None or session.is_forgotten:
+            return None
+        if self._recorder is None:
+            self._recorder = Recorder(session, self._request, self.request_id, self._tip, self._marks, now)
+            session.resolve("edit_refused")
+            if self._overflows and PAYLOAD_TOO_LARGE not in self._overflows:  # A limit on bytes is not the model's.
+                share_window(session, self._request)
+            if not self._may_mark:
+                session.describe(refuses_marks=True)
+            if self._refusal_of_batch is not None:  # The provider took the request once the new batch was out of it.
+                session.describe(pruning_resumes_at=len(session.log.requests) + PAUSE_REQUESTS)
+                session.report("provider_refused", self._refusal_of_batch)
+        return self._recorder
 
-    def _with_items(self, items: list[Json]) -> Object:
-        return self._body | {self._dialect.history_key: [*self._head, *items]}
+    def _write(self, session: StoredSession, now: float) -> None:
+        outgoing = self._conversations.memory.keep(session).outgoing
+        self.body, self._marks = outgoing.write(session, self._request, now, may_mark=self._may_mark)
+
+    def _planner(self, session: StoredSession, unlocked: bool) -> Callable[[PruneInput], Plan] | None:
+        if not self._in_threads:
+            return None
+        planner = self._conversations.memory.keep(session).planner_copy()
+
+        def plan(prune_input: PruneInput) -> Plan:
+            log, length, edit_state = session.log, len(session.log.entries), session.edit_state
+            with self._conversations.unlocked() if unlocked else nullcontext():
+                plan = planner.plan(length, prune_input)
+            has_moved = not all(isinstance(entry, Measurement) for entry in log.entries[length:])
+            if has_moved or session.log is not log or session.edit_state is not edit_state:
+                raise Superseded
+            return plan
+
+        return plan
 
 
-def _recalls(call: Call) -> bool:
-    return any(name in call.name or name in call.arguments for name in ("context_restore", "context_search"))
+def _has_unaccepted_edit(session: StoredSession) -> bool:
+    since = session.log.requests[-1].position if session.log.requests else 0
+    recent = takewhile(lambda applied: applied.position >= since, reversed(session.log.changes))
+    return any(applied.change.reason in MANUAL for applied in recent)

@@ -16,7 +16,8 @@ from trimtab.settings.limit import Limit
 from trimtab.settings.schema import Settings
 
 PREFIX = "TRIMTAB_"
-HOME_VARIABLE = "TRIMTAB_HOME"
+HOME_VARIABLE, STORE_VARIABLE, SECRET_VARIABLE = "TRIMTAB_HOME", "TRIMTAB_STORE", "TRIMTAB_SECRET"
+NOT_SETTINGS = (HOME_VARIABLE, STORE_VARIABLE, SECRET_VARIABLE)
 SECRETS = ("token", "jev_api_key")
 FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
 SWITCH_WORDS = {"yes": True, "on": True, "no": False, "off": False}
@@ -60,7 +61,7 @@ def load(
     """`plugin_row` is the plugin's `config:` in a DSH profile. It wins over the file only."""
     path = settings_path(environ)
     variables = {
-        name: value for name, value in environ.items() if name.startswith(PREFIX) and name != HOME_VARIABLE and value
+        name: value for name, value in environ.items() if name.startswith(PREFIX) and name not in NOT_SETTINGS and value
     }
     stored = [(str(path), _read(path)), ("the plugin's config", plugin_row or {})]
     return combine([*stored, ("the environment", variables), ("the flags", flags or {})], warn)

@@ -1,15 +1,17 @@
-"""The store as a whole: what it holds, whether it is sound, and removing sessions for good."""
+"""The store as a whole: what it holds, its totals, and removing sessions for good."""
 
-import json
-from collections.abc import Collection
+import time
+from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from trimtab.editing.state import EditState
-from trimtab.store.conversations import Profile
-from trimtab.store.database import StoreError
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.database import StoreError, Write
+from trimtab.store.encoding import decode
+from trimtab.store.records import Profile, RequestRecord, SessionKey
+from trimtab.store.sessions import Store
 
-PATIENCE_MS = 30_000  # with other processes, since no agent waits for this one
+DAY_S = 86_400
 
 
 @dataclass(frozen=True)
@@ -18,69 +20,82 @@ class Holding:
 
     key: SessionKey
     updated: float
-    first_prompt: str
-    message_count: int  # 0 where the host keeps the log
+    profile: Profile
+    message_count: int  # This is 0 where the host keeps the log.
     marker_count: int
     edit_state: EditState
+    revision: int  # Every commit raises it.
+
+
+class OwnerTotal(NamedTuple):
+    """What one owner has used of one model."""
+
+    owner: str
+    model: str
+    requests: int
+    errors: int
+    input_tokens: int
+    cached_tokens: int
+    output_tokens: int
+    cost_usd: float | None
 
 
 class Archive(Store):
-    def holdings(self) -> list[Holding]:
-        """Newest first. A damaged record does not hide its session, which must stay removable."""
-        with self.reading() as db:
-            rows = db.execute(
-                "SELECT host, id, updated, coalesce(profile, '{}'), coalesce(length, 0), "
-                "(SELECT count(*) FROM markers WHERE session = key), desk "
-                "FROM sessions LEFT JOIN conversations ON session = key ORDER BY updated DESC"
-            ).fetchall()
+    def holdings(self, owner: str | None = None) -> list[Holding]:
+        """The newest come first. A damaged record does not hide its session, which must stay removable."""
+        rows = self.database.read(
+            "SELECT host, id, owner, updated, profile, length, (SELECT count(*) FROM markers WHERE session = key), "
+            "edit_state, revision FROM sessions WHERE owner = coalesce(?, owner) ORDER BY updated DESC",
+            owner,
+        )
         holdings = []
-        for host, id, updated, profile, length, markers, edit_state in rows:
+        for *key, updated, profile, length, markers, edit_state, revision in rows:
             try:
-                first_prompt, edit_state = (
-                    self._decode(profile, Profile).first_prompt,
-                    self._decode(edit_state, EditState),
-                )
+                profile, edit_state = decode(profile, Profile), decode(edit_state, EditState)
             except StoreError:
-                first_prompt, edit_state = "(damaged)", EditState()
-            holdings.append(Holding(SessionKey(host, id), updated, first_prompt, length, markers, edit_state))
+                profile, edit_state = Profile(first_prompt="(damaged)"), EditState()
+            holdings.append(Holding(SessionKey(*key), updated, profile, length, markers, edit_state, revision))
         return holdings
 
-    def sharers(self, keys: Collection[SessionKey]) -> list[SessionKey]:
+    def edit_versions(self) -> dict[SessionKey, int]:
+        """They are for the sessions that have edits or redactions."""
+        rows = self.database.read("SELECT host, id, owner, edit_version FROM sessions WHERE has_edits = 1")
+        return {SessionKey(host, session_id, owner): version for host, session_id, owner, version in rows}
+
+    def requests(self, key: SessionKey) -> list[RequestRecord]:
+        rows = self.database.read("SELECT * FROM requests WHERE session = ? ORDER BY time", key.row_key)
+        return [RequestRecord(*row[1:])._replace(is_error=bool(row[4])) for row in rows]
+
+    def totals(self, since: float = 0) -> list[OwnerTotal]:
+        counts = ("is_error", "input_tokens", "cached_tokens", "output_tokens")
+        rows = self.database.read(
+            f"SELECT owner, model, count(*), {', '.join(f'CAST(sum({name}) AS BIGINT)' for name in counts)}, "
+            "sum(cost_usd) FROM requests JOIN sessions ON session = key WHERE time >= ? GROUP BY 1, 2 ORDER BY 1, 2",
+            since,
+        )
+        return [OwnerTotal(*row) for row in rows]
+
+    def sharers(self, keys: Sequence[SessionKey]) -> list[SessionKey]:
         """The other sessions, such as forks, that hold some of the same messages."""
-        with self.reading() as db:
-            rows = db.execute(
-                f"WITH going AS ({_CHOSEN}) SELECT host, id FROM sessions WHERE key NOT IN going AND key IN ("
-                "  SELECT session FROM links WHERE node IN (SELECT node FROM links WHERE session IN going))",
-                (json.dumps(list(keys)),),
-            ).fetchall()
-        return [SessionKey(*row) for row in rows]
+        query = (
+            "SELECT host, id, owner FROM sessions WHERE owner = ? AND key IN "
+            "(SELECT session FROM nodes WHERE hash IN (SELECT hash FROM nodes WHERE session = ?))"
+        )
+        found = {SessionKey(*row) for key in keys for row in self.database.read(query, key.owner, key.row_key)}
+        return sorted(found.difference(keys))
 
-    def forget(self, keys: Collection[SessionKey]) -> None:
-        self.patience_ms = PATIENCE_MS
-        with self.writing(durable=True) as db:
-            db.execute(f"DELETE FROM sessions WHERE key IN ({_CHOSEN})", (json.dumps(list(keys)),))
-            db.execute("DELETE FROM bodies WHERE NOT EXISTS (SELECT 1 FROM entries WHERE body = bodies.key)")
-        with self.reading() as db:
-            # Deleted rows leave copies in the slack of pages, and in the write-ahead log.
-            db.execute("VACUUM")
-            is_blocked, *_ = db.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
-        if is_blocked:
-            raise StoreError(
-                f"The sessions were removed, but their text may stay in {self.path}-wal "
-                "until the program that is reading the store has exited."
-            )
+    def forget(self, keys: Sequence[SessionKey]) -> None:
+        """A process that has one of these sessions in memory finds it gone at its next load or commit."""
+        self.remove(keys)
+        self.database.write(Write("DELETE FROM owner_values WHERE owner NOT IN (SELECT owner FROM sessions)", [()]))
+        self.remove_unused()
+        self.database.erase_remnants()
 
-    def verify(self) -> None:
-        """Raise `StoreError` unless the store is whole and takes writes. Nothing changes."""
-        with self.reading() as db:
-            (verdict,) = db.execute("PRAGMA quick_check(1)").fetchone()
-            if verdict != "ok":
-                raise StoreError(f"The store {self.path} is damaged: {' '.join(verdict.split())}.")
-        with self.writing() as db:
-            db.execute("DELETE FROM sessions WHERE 0")
-
-
-_CHOSEN = (
-    "SELECT sessions.key FROM sessions JOIN json_each(?) "
-    "ON host = json_extract(value, '$[0]') AND sessions.id = json_extract(value, '$[1]')"
-)
+    def expire(self, keep_days: float) -> int:
+        """Remove the sessions that have not been used for so long, and return their number."""
+        removed = self.database.write(
+            Write("DELETE FROM sessions WHERE updated < ?", [(time.time() - keep_days * DAY_S,)])
+        )
+        if removed:
+            self.remove_unused()
+        return removed

@@ -1,137 +1,112 @@
-"""The store's tables for clients that resend their history."""
+"""Finding the stored conversations that a request may belong to. Every query is limited to one owner and host."""
 
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
-import msgspec
-from msgspec import Struct
+from trimtab.editing.state import EditState
+from trimtab.store.database import placeholders
+from trimtab.store.encoding import column_text, decode
+from trimtab.store.records import Profile
+from trimtab.store.sessions import Store
 
-from trimtab.context.change import PRUNING, Change
-from trimtab.context.log import Entry
-from trimtab.matching.client_history import HistoryNode
-from trimtab.store.sessions import SessionKey, Store, Superseded, insert_entries, touch
-
-CANDIDATES = 3  # read from the store for one question
-MAX_EDITED_RELATIVES = 100
-
-_CONVERSATIONS = "sessions JOIN conversations ON conversations.session = key"
+HASHES_PER_QUERY = 2000
+# Joining the owner to an empty text keeps SQLite from walking all of their sessions in place of a better index.
+_NARROW = "owner || '' = ? AND host = ?"
 
 
-class Profile(Struct, frozen=True, kw_only=True, omit_defaults=True):
-    """What is known about a conversation without reading its log."""
+class Found(NamedTuple):
+    """A conversation that a query has found. The revision says whether a copy in memory is up to date."""
 
-    agent: str = ""
-    thread: str | None = None  # the client's own name for it, from a header
-    run: str = ""  # the `trimtab wrap` that served it last
-    parent_id: str | None = None
-    project: str | None = None
-    model: str | None = None
-    first_prompt: str = ""
-    cost_usd: float | None = None
-    has_tools: bool = False
-    restore_tool: str | None = None
-    is_recalling: bool = False  # the model's last reply calls one of trimtab's tools
+    id: str
+    revision: int
 
 
 class Summary(NamedTuple):
     id: str
     updated: float
-    length: int
+    length: int  # The client's history has this many messages.
     profile: Profile
 
 
-class ConversationStore(Store):
-    def tail(self, key: SessionKey, start: int, serial: int) -> tuple[list[Entry], list[HistoryNode], Profile | None]:
-        """The entries and links from these positions on, as they stood at one moment."""
-        with self.reading() as db, db:
-            db.execute("BEGIN")
-            query = f"SELECT key, profile FROM {_CONVERSATIONS} WHERE host = ? AND id = ?"
-            if not (row := db.execute(query, key).fetchone()):
-                return [], [], None
-            query = "SELECT position, depth, node, digest, origin FROM links WHERE session = ? AND serial >= ?"
-            links = [HistoryNode(*link) for link in db.execute(f"{query} ORDER BY serial", (row[0], serial))]
-            entries = self.entries(key, start)
-        return entries, links, self._decode(row[1], Profile) if entries else None
+class ConversationIndex:
+    """Where a thread is asked for, None stands for the conversations that have none."""
 
-    def advance(
-        self,
-        key: SessionKey,
-        start: int,
-        entries: Sequence[Entry],
-        serial: int,
-        links: Sequence[HistoryNode],
-        profile: Profile,
-    ) -> None:
-        """Store entries from position `start` and links from number `serial`, all or none."""
-        pruned = [entry for entry in entries if isinstance(entry, Change) and entry.reason in PRUNING]
-        with self.writing() as db:
-            session = touch(db, key)
-            (stored,) = db.execute("SELECT max(serial) + 1 FROM links WHERE session = ?", (session,)).fetchone()
-            if (stored or 0) != serial:
-                raise Superseded
-            insert_entries(db, session, start, entries)
-            db.executemany(
-                "INSERT INTO links VALUES (?, ?, ?, ?, ?, ?, ?)",
-                [(session, number, *link) for number, link in enumerate(links, serial)],
-            )
-            db.executemany(
-                "INSERT OR IGNORE INTO markers VALUES (?, ?)",
-                [(session, message.origin) for change in pruned for message in change.messages],
-            )
-            length = links[-1].depth + 1 if links else None
-            db.execute(
-                "INSERT INTO conversations VALUES (:session, :thread, coalesce(:length, 0), :profile) "
-                "ON CONFLICT (session) DO UPDATE SET length = coalesce(:length, length), profile = :profile",
-                {
-                    "session": session,
-                    "thread": profile.thread,
-                    "length": length,
-                    "profile": json.dumps(msgspec.to_builtins(profile)),
-                },
-            )
+    def __init__(self, store: Store, host: str, owner: str) -> None:
+        self._database, self._scope = store.database, (owner, host)
 
-    def with_last_node(self, host: str, nodes: Sequence[bytes], opening: int, thread: str | None) -> list[str]:
-        """Those that know the latest of the nodes that any knows; with a thread, only that thread's.
+    def ending_at(self, hashes: Sequence[bytes], thread: str | None, limit: int) -> list[Found]:
+        """The thread's conversations whose history ends at one of these nodes, the longest first."""
+        condition = f"tip IN {placeholders(hashes)} AND thread = ? ORDER BY length DESC, updated DESC LIMIT ?"
+        return self._select(f"{_NARROW} AND {condition}", *hashes, column_text(thread), limit)
 
-        Shortest first, since that one is the likeliest to be going on. Many conversations open alike, so one of the
-        first `opening` nodes leads only to those that have got no further than a reply to it.
-        """
-        condition = (
-            "key IN (SELECT session FROM links WHERE node = ?) AND coalesce(length <= ?, 1) "
-            "AND coalesce(thread = ?, ? IS NULL) ORDER BY length, updated DESC"
+    def deepest_known(self, hashes: Sequence[bytes], thread: str | None) -> int | None:
+        """The position of the last of a history's nodes that a conversation knows. Here None means any thread."""
+        of_thread, values = ("AND thread = ?", [column_text(thread)]) if thread else ("", [])
+        for stop in range(len(hashes), 0, -HASHES_PER_QUERY):
+            some = hashes[max(stop - HASHES_PER_QUERY, 0) : stop]
+            ((depth,),) = self._database.read(
+                "SELECT max(depth) FROM nodes JOIN sessions ON session = key "
+                f"WHERE {_NARROW} AND hash IN {placeholders(some)} {of_thread}",
+                *self._scope,
+                *some,
+                *values,
+            )
+            if depth is not None:
+                return int(depth)
+        return None
+
+    def knowing(self, node: bytes, thread: str | None, max_length: int | None, limit: int) -> list[Found]:
+        """Those of the thread come first, and then the shortest, since that is the likeliest to be going on."""
+        condition = "key IN (SELECT session FROM nodes WHERE hash = ?) AND length <= coalesce(?, length)"
+        order = "ORDER BY thread != ?, length, updated DESC LIMIT ?"
+        return self._select(f"{_NARROW} AND {condition} {order}", node, max_length, column_text(thread), limit)
+
+    def with_message(self, digest: bytes, thread: str | None, limit: int) -> list[Found]:
+        """Those that have had this message anywhere. The thread's own come first, and then the edited."""
+        condition = "key IN (SELECT session FROM nodes WHERE digest = ?)"
+        order = "ORDER BY thread != ?, has_edits DESC, updated DESC LIMIT ?"
+        return self._select(f"{_NARROW} AND {condition} {order}", digest, column_text(thread), limit)
+
+    def of_thread(self, thread: str | None, limit: int) -> list[Found]:
+        """The newest come first. Side requests, such as for a title, have no history and come last."""
+        condition = "thread = ? AND length > 0 ORDER BY length <= 2, updated DESC LIMIT ?"
+        return self._select(f"owner = ? AND host = ? AND {condition}", column_text(thread), limit)
+
+    def with_marker(self, origin: str) -> list[Found]:
+        condition = "key IN (SELECT session FROM markers WHERE origin = ?) ORDER BY updated DESC"
+        return self._select(f"{_NARROW} AND {condition}", column_text(origin))
+
+    def with_reply(self, reply_id: str) -> list[Found]:
+        return self._select("owner = ? AND host = ? AND reply_id = ?", column_text(reply_id))
+
+    def edited(self, thread: str | None = None) -> list[Found]:
+        """All that have edits or redactions. Here None means any thread."""
+        of_thread, values = ("AND thread = ?", [column_text(thread)]) if thread else ("", [])
+        return self._select(f"owner = ? AND host = ? AND has_edits = 1 {of_thread} ORDER BY updated DESC", *values)
+
+    def edit_states(self, node: bytes | None, threads: Sequence[str]) -> dict[str, EditState]:
+        """By id, for all the edited conversations that know a node or belong to one of the threads."""
+        names = [column_text(thread) for thread in threads]
+        of_threads = f"OR thread IN {placeholders(names)}" if names else ""
+        rows = self._database.read(
+            "SELECT id, edit_state FROM sessions WHERE owner = ? AND host = ? AND has_edits = 1 "
+            f"AND (key IN (SELECT session FROM nodes WHERE hash = ?) {of_threads})",
+            *self._scope,
+            node,
+            *names,
         )
-        for at in reversed(range(len(nodes))):
-            if found := self._ids(condition, host, nodes[at], at + 2 if at < opening else None, thread, thread):
-                return found
-        return []
+        return {session_id: decode(text, EditState) for session_id, text in rows}
 
-    def with_digest(self, host: str, digest: bytes) -> list[str]:
-        return self._ids("key IN (SELECT session FROM links WHERE digest = ?) ORDER BY updated DESC", host, digest)
+    def summaries(self, since: float = 0) -> list[Summary]:
+        """The newest come first."""
+        rows = self._database.read(
+            "SELECT id, updated, length, profile FROM sessions "
+            "WHERE owner = ? AND host = ? AND length > 0 AND updated >= ? ORDER BY updated DESC",
+            *self._scope,
+            since,
+        )
+        return [Summary(name, updated, length, decode(profile, Profile)) for name, updated, length, profile in rows]
 
-    def with_marker(self, host: str, origin: str) -> list[str]:
-        return self._ids("key IN (SELECT session FROM markers WHERE origin = ?) ORDER BY updated DESC", host, origin)
-
-    def of_thread(self, host: str, thread: str) -> list[str]:
-        return self._ids("thread = ? ORDER BY updated DESC", host, thread)
-
-    def with_edits(self, host: str, node: bytes | None = None) -> list[str]:
-        """With a node, only those that know it."""
-        condition = """instr(desk, '"edits"') ORDER BY updated DESC"""
-        if node is None:
-            return self._ids(condition, host)
-        knows = "key IN (SELECT session FROM links WHERE node = ?)"
-        return self._ids(f"{knows} AND {condition}", host, node, limit=MAX_EDITED_RELATIVES)
-
-    def summaries(self, host: str, since: float = 0) -> list[Summary]:
-        """Newest first."""
-        with self.reading() as db:
-            query = f"SELECT id, updated, length, profile FROM {_CONVERSATIONS} WHERE host = ? AND updated >= ?"
-            rows = db.execute(f"{query} ORDER BY updated DESC", (host, since)).fetchall()
-        return [Summary(id, updated, length, self._decode(text, Profile)) for id, updated, length, text in rows]
-
-    def _ids(self, condition: str, host: str, *values: object, limit: int = CANDIDATES) -> list[str]:
-        # The plus keeps SQLite from walking all of a host's sessions by that index.
-        query = f"SELECT id FROM {_CONVERSATIONS} WHERE +host = ? AND {condition} LIMIT {limit}"
-        with self.reading() as db:
-            return [id for (id,) in db.execute(query, (host, *values))]
+    def _select(self, condition: str, *values: object) -> list[Found]:
+        rows = self._database.read(f"SELECT id, revision FROM sessions WHERE {condition}", *self._scope, *values)
+        return [Found(*row) for row in rows]

@@ -1,87 +1,194 @@
-"""What trimtab keeps about sessions: each one's desk, and the log where no host holds it."""
+"""Loading and committing one session.
 
-import hashlib
-import json
-import sqlite3
+A session is one row, and the rows that belong to it only grow. A process remembers with a `Cursor` how far it has read,
+so a load returns only what is new. A commit names the revision that it builds on, and fails if the row has moved on.
+"""
+
 import time
-from collections.abc import Sequence
-from typing import Any, NamedTuple
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
 
-import msgspec
-
+from trimtab.context.change import PRUNING, Change
 from trimtab.context.log import Entry
 from trimtab.editing.state import EditState
-from trimtab.store.database import Database, StoreError
+from trimtab.errors import TrimtabError
+from trimtab.matching.client_history import HistoryNode
+from trimtab.pruning.plan import Verdict
+from trimtab.store.database import Database, Superseded, Write, placeholders
+from trimtab.store.encoding import column_text, decode, digest_for, encode, images_in, with_images, without_images
+from trimtab.store.records import Commit, Cursor, Profile, SessionKey, Update
+from trimtab.store.sqlite import SQLite
+
+__all__ = ["SessionKey", "Store"]
+
+NODE_ROW, ENTRY_ROW, SESSION_ROW = range(3)
+# One statement reads all three tables, so that it sees them at one moment.
+_LOAD = f"""
+    SELECT {NODE_ROW}, serial, position, depth, origin, NULL, hash, digest FROM nodes WHERE session = ? AND serial >= ?
+    UNION ALL SELECT {ENTRY_ROW}, position, 0, 0, json, NULL, NULL, NULL
+        FROM entries JOIN bodies ON body = digest WHERE session = ? AND position >= ?
+    UNION ALL SELECT {SESSION_ROW}, revision, edit_version, 0, profile,
+        CASE WHEN edit_version != ? THEN edit_state END, NULL, NULL FROM sessions WHERE key = ?
+"""
 
 
-class SessionKey(NamedTuple):
-    host: str  # "dsh", "proxy", "file", ...: the same id under two hosts is two sessions
-    id: str
-
-
-class Superseded(Exception):
-    """Another process wrote first. Nothing was stored."""
-
-
-class Store(Database):
+class Store:
     """Every method may raise `StoreError`."""
 
-    def edit_state(self, key: SessionKey, known_version: int) -> tuple[int, EditState] | None:
-        """The desk and its version, unless that is the one known."""
-        with self.reading() as db:
-            query = "SELECT version, desk FROM sessions WHERE host = ? AND id = ? AND version != ?"
-            row = db.execute(query, (*key, known_version)).fetchone()
-        return None if row is None else (row[0], self._decode(row[1], EditState))
+    def __init__(self, location: Path | str | Database | None) -> None:
+        """`location` is a SQLite file, a `postgresql://` address, an open database, or None for a store in memory."""
+        self.database = location if isinstance(location, Database) else _open(location)
 
-    def save_edit_state(self, key: SessionKey, version: int, edit_state: EditState) -> None:
-        """Make `desk` the version after `version`, unless another process has made one."""
-        with self.writing(durable=True) as db:
-            query = "UPDATE sessions SET version = ?, desk = ? WHERE key = ? AND version <= ?"
-            if not db.execute(query, (version + 1, _encode(edit_state), touch(db, key), version)).rowcount:
-                raise Superseded
+    def close(self) -> None:
+        self.database.close()
 
-    def entries(self, key: SessionKey, start: int = 0) -> list[Entry]:
-        with self.reading() as db:
-            rows = db.execute(
-                "SELECT json FROM sessions JOIN entries ON session = sessions.key JOIN bodies ON body = bodies.key "
-                "WHERE host = ? AND id = ? AND position >= ? ORDER BY position",
-                (*key, start),
-            ).fetchall()
-        return [self._decode(text, Entry) for (text,) in rows]
+    def load(self, key: SessionKey, known: Cursor) -> Update | None:
+        """None means that the store has no such session."""
+        session = key.row_key
+        rows = self.database.read(_LOAD, session, known.nodes, session, known.entries, known.edit_version, session)
+        rows.sort(key=lambda row: row[:2])
+        if not rows or rows[-1][0] != SESSION_ROW:
+            return None
+        _, revision, edit_version, _, profile, edit_state, *_ = rows.pop()
+        nodes = [HistoryNode(row[2], row[3], row[6], row[7], row[4]) for row in rows if row[0] == NODE_ROW]
+        entries = self._decode_entries([row[4] for row in rows if row[0] == ENTRY_ROW])
+        cursor = Cursor(revision, edit_version, known.entries + len(entries), known.nodes + len(nodes))
+        return Update(cursor, decode(profile, Profile), edit_state and decode(edit_state, EditState), entries, nodes)
 
-    def append(self, key: SessionKey, start: int, entries: Sequence[Entry]) -> None:
-        """Store the entries from position `start`, all or none."""
-        with self.writing() as db:
-            insert_entries(db, touch(db, key), start, entries)
+    def entries(self, key: SessionKey) -> Sequence[Entry]:
+        stored = self.load(key, Cursor())
+        return stored.entries if stored else []
 
-    def _decode(self, text: str, kind: Any) -> Any:
-        try:
-            return msgspec.convert(json.loads(text), kind)
-        except ValueError as error:
-            raise StoreError(f"The store {self.path} holds a damaged record: {error}.") from error
+    def commit(self, key: SessionKey, known: Cursor, commit: Commit, *, durable: bool = False) -> Cursor:
+        """Raises `Superseded` unless the session is still at `known`."""
+        cursor = Cursor(
+            known.revision + 1,
+            known.edit_version + (commit.edit_state is not None),
+            known.entries + len(commit.entries),
+            known.nodes + len(commit.nodes),
+        )
+        session, entries = key.row_key, {**commit.rewritten, **dict(enumerate(commit.entries, known.entries))}
+        nodes = [(session, serial, *node) for serial, node in enumerate(commit.nodes, known.nodes)]
+        requests = [
+            (session, one.id, one.time, column_text(one.model), int(one.is_error), *one[4:]) for one in commit.requests
+        ]
+        changed = self.database.write(
+            _session_write(key, cursor, commit),
+            *_entry_writes(key, entries),
+            Write("INSERT INTO nodes VALUES {rows}", nodes),
+            Write("INSERT INTO requests VALUES {rows} ON CONFLICT DO NOTHING", requests),
+            durable=durable,
+        )
+        if not changed:
+            raise Superseded
+        return cursor
+
+    def remove(self, keys: Sequence[SessionKey]) -> None:
+        """Their entries and images stay until `remove_unused`."""
+        for key in keys:
+            self.database.write(Write("DELETE FROM sessions WHERE key = ?", [(key.row_key,)]), durable=True)
+
+    def remove_unused(self) -> None:
+        self.database.write(
+            Write("DELETE FROM bodies WHERE NOT EXISTS (SELECT 1 FROM entries WHERE body = bodies.digest)", [()]),
+            Write("DELETE FROM images WHERE NOT EXISTS (SELECT 1 FROM session_images WHERE image = digest)", [()]),
+            durable=True,
+        )
+
+    def family(self, key: SessionKey) -> list[SessionKey]:
+        """The session, and all that are joined to it as a parent, a fork, a subagent or a part of the same thread."""
+        rows = self.database.read(
+            "SELECT id, parent_id, thread FROM sessions WHERE owner = ? AND host = ?", key.owner, key.host
+        )
+        ids, threads = {key.id}, set[str]()
+        while joined := [row for row in rows if row[0] in ids or row[1] in ids or row[2] in threads]:
+            ids.update(name for session_id, parent_id, _ in joined for name in (session_id, parent_id) if name)
+            threads.update(thread for *_, thread in joined if thread)
+            rows = [row for row in rows if row not in joined]
+        return [key._replace(id=session_id) for session_id in sorted(ids)]
+
+    def owner_value(self, owner: str, name: str, kind: Any, since: float = 0) -> Any:
+        """Something that holds for all of an owner's sessions. None means that it was not set since that time."""
+        query = "SELECT json FROM owner_values WHERE owner = ? AND name = ? AND updated >= ?"
+        rows = self.database.read(query, owner, column_text(name), since)
+        return decode(rows[0][0], kind) if rows else None
+
+    def set_owner_value(self, owner: str, name: str, value: object) -> None:
+        upsert = "ON CONFLICT (owner, name) DO UPDATE SET updated = excluded.updated, json = excluded.json"
+        row = (owner, column_text(name), time.time(), encode(value))
+        self.database.write(Write(f"INSERT INTO owner_values VALUES {{rows}} {upsert}", [row]), durable=True)
+
+    def verdicts(self, key: SessionKey, goal: str) -> dict[str, Verdict]:
+        """A remote judge's answers by origin. `goal` is a digest of the user messages that they were given for."""
+        query = "SELECT origin, needed, effect FROM verdicts WHERE session = ? AND goal = ?"
+        return {origin: Verdict(*scores) for origin, *scores in self.database.read(query, key.row_key, goal)}
+
+    def save_verdicts(self, key: SessionKey, goal: str, verdicts: Mapping[str, Verdict]) -> None:
+        session = (key.row_key, key.owner, key.host, column_text(key.id), time.time(), 1)
+        upsert = "DO UPDATE SET goal = excluded.goal, needed = excluded.needed, effect = excluded.effect"
+        rows = [(key.row_key, origin, goal, verdict.needed, verdict.effect) for origin, verdict in verdicts.items()]
+        self.database.write(
+            Write(
+                "INSERT INTO sessions (key, owner, host, id, updated, revision) VALUES {rows} ON CONFLICT DO NOTHING",
+                [session],
+            ),
+            Write(f"INSERT INTO verdicts VALUES {{rows}} ON CONFLICT (session, origin) {upsert}", rows),
+        )
+
+    def _decode_entries(self, texts: Sequence[str]) -> list[Entry]:
+        if wanted := list({digest for text in texts for digest in images_in(text)}):
+            query = f"SELECT digest, data FROM images WHERE digest IN {placeholders(wanted)}"
+            images = dict(self.database.read(query, *wanted))
+            texts = [with_images(text, images) for text in texts]
+        return [decode(text, Entry) for text in texts]
 
 
-def touch(db: sqlite3.Connection, key: SessionKey) -> int:
-    """Note that the session was written to, and return its row's key."""
-    row = db.execute(
-        "INSERT INTO sessions (host, id, updated) VALUES (?, ?, ?) "
-        "ON CONFLICT (host, id) DO UPDATE SET updated = excluded.updated RETURNING key",
-        (*key, time.time()),
-    ).fetchone()
-    return int(row[0])
+def is_postgres(location: object) -> bool:
+    return isinstance(location, str) and location.startswith(("postgresql://", "postgres://"))
 
 
-def insert_entries(db: sqlite3.Connection, session: int, start: int, entries: Sequence[Entry]) -> None:
-    (stored,) = db.execute("SELECT max(position) + 1 FROM entries WHERE session = ?", (session,)).fetchone()
-    if (stored or 0) != start:
-        raise Superseded
-    for position, entry in enumerate(entries, start):
-        text = _encode(entry)
-        digest = hashlib.sha256(text.encode()).digest()
-        db.execute("INSERT OR IGNORE INTO bodies (digest, json) VALUES (?, ?)", (digest, text))
-        db.execute("INSERT INTO entries SELECT ?, ?, key FROM bodies WHERE digest = ?", (session, position, digest))
+def _open(location: Path | str | None) -> Database:
+    if not is_postgres(location):
+        return SQLite(None if location is None else Path(location).expanduser())
+    try:
+        from trimtab.store.postgres import Postgres
+    except ImportError:
+        raise TrimtabError("A store in PostgreSQL needs the extra `server`: install trimtab with it.") from None
+    return Postgres(str(location))
 
 
-def _encode(value: object) -> str:
-    # The standard library's codec, because msgspec's refuses the lone surrogates that JavaScript agents write.
-    return json.dumps(msgspec.to_builtins(value), separators=(",", ":"))
+def _session_write(key: SessionKey, cursor: Cursor, commit: Commit) -> Write:
+    columns: dict[str, object] = {"updated": time.time(), "edit_version": cursor.edit_version}
+    if (state := commit.edit_state) is not None:
+        columns |= {"edit_state": encode(state), "has_edits": int(bool(state.edits or state.redactions))}
+    if (profile := commit.profile) is not None:
+        names = {"thread": profile.thread, "parent_id": profile.parent_id, "reply_id": profile.reply_id}
+        columns |= {"profile": encode(profile)} | {column: column_text(name) for column, name in names.items()}
+    if commit.nodes:
+        columns |= {"length": commit.nodes[-1].depth + 1, "tip": commit.nodes[-1].hash}
+    if cursor.revision == 1:
+        columns |= {"key": key.row_key, "owner": key.owner, "host": key.host, "id": column_text(key.id), "revision": 1}
+        return Write(f"INSERT INTO sessions ({', '.join(columns)}) VALUES {{rows}}", [tuple(columns.values())])
+    # Any other revision becomes NULL, which the column refuses. That makes the whole commit fail.
+    settings = ", ".join(f"{column} = ?" for column in columns)
+    sql = f"UPDATE sessions SET {settings}, revision = CASE WHEN revision = ? THEN revision + 1 END WHERE key = ?"
+    return Write(sql, [(*columns.values(), cursor.revision - 1, key.row_key)])
+
+
+def _entry_writes(key: SessionKey, entries: Mapping[int, Entry]) -> Iterator[Write]:
+    """An entry's JSON is stored under its digest, so that forks share it."""
+    session, images = key.row_key, dict[bytes, bytes]()
+    texts = {position: without_images(encode(entry), key.owner, images) for position, entry in entries.items()}
+    digests = {position: digest_for(key.owner, text.encode()) for position, text in texts.items()}
+    bodies = sorted({digests[position]: text for position, text in texts.items()}.items())
+    yield Write("INSERT INTO bodies (digest, json) VALUES {rows} ON CONFLICT DO NOTHING", bodies)
+    yield Write(
+        "INSERT INTO entries VALUES {rows} ON CONFLICT (session, position) DO UPDATE SET body = excluded.body",
+        [(session, position, digest) for position, digest in digests.items()],
+    )
+    yield Write("INSERT INTO images VALUES {rows} ON CONFLICT DO NOTHING", sorted(images.items()))
+    yield Write("INSERT INTO session_images VALUES {rows} ON CONFLICT DO NOTHING", [(session, one) for one in images])
+    pruned = (entry for entry in entries.values() if isinstance(entry, Change) and entry.reason in PRUNING)
+    markers = {(session, message.origin) for change in pruned for message in change.messages}
+    yield Write("INSERT INTO markers VALUES {rows} ON CONFLICT DO NOTHING", list(markers))

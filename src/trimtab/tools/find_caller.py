@@ -1,4 +1,7 @@
-"""Which conversation a tool call comes from. Most clients tell an MCP server nothing about that."""
+"""Which conversation a tool call comes from. Most clients tell an MCP server nothing about that.
+
+The tools return a conversation's own text, so the caller is never guessed: without evidence there is none.
+"""
 
 import json
 import time
@@ -6,45 +9,53 @@ from collections.abc import Mapping
 from typing import NamedTuple
 
 from trimtab.context.message import Call
-from trimtab.sessions.conversation import Conversation
 from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.stored_session import StoredSession
+from trimtab.store.records import Profile
 
 RECENT_S = 3600.0
 
 
-class ToolCall(NamedTuple):
+class IncomingCall(NamedTuple):
     name: str
     arguments: Mapping[str, object]
-    run: str = ""  # the `trimtab wrap` that started the server
+    run: str = ""  # This names the `trimtab wrap` that started the server.
     thread: str | None = None
 
 
-def waiting_for(conversations: Conversations, call: ToolCall) -> Conversation | None:
+def waiting_for(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
     """The conversation whose model has just made this very call. The proxy logs each reply as it passes."""
-    summaries = conversations.store.summaries(conversations.host, time.time() - RECENT_S)
-    callers = [s for s in summaries if s.profile.is_recalling and call.run in ("", s.profile.run)]
-    for summary in sorted(callers, key=lambda summary: not call.thread or summary.profile.thread != call.thread):
-        held = conversations.session(summary.id)
-        if held and any(_is(call, made) for made in held.log.messages[held.client_history.path[-1].origin].calls):
-            return held
+    callers = []
+    for summary in conversations.index.summaries(time.time() - RECENT_S):
+        may_wait = summary.profile.is_recalling and _may_come_from(call, summary.profile)
+        if may_wait and (session := conversations.session(summary.id)):
+            last = session.log.messages[session.client_history.path[-1].origin]
+            if any(_is_same_call(call, made) for made in last.calls):
+                callers.append(session)
+    if len(callers) > 1:
+        callers = [session for session in callers if call.thread and session.thread == call.thread]
+    return callers[0] if len(callers) == 1 else None
+
+
+def named_caller(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
+    """Without a waiting call, this is the thread's conversation, or else the one that showed the marker."""
+    if call.thread:
+        return next(iter(conversations.load(conversations.index.of_thread(call.thread, 1))), None)
+    words = str(call.arguments.get("id", "")).replace("[trimtab", " ").replace("]", " ").split()
+    for session in conversations.load(conversations.index.with_marker(words[0])) if words else ():
+        # A conversation that has a name is not for a caller without one, unless they were started together.
+        if (session.profile.run == call.run) if call.run else session.thread is None:
+            return session
     return None
 
 
-def likely_caller(conversations: Conversations, call: ToolCall) -> Conversation | None:
-    """Without a waiting call: the thread's conversation, the one that showed the marker, or the only recent one."""
-    store = conversations.store
-    named = conversations.stored(store.of_thread, call.thread) if call.thread else []
-    if own := [held for held in named if held.profile.has_tools] or named:
-        return own[0]
-    words = str(call.arguments.get("id", "")).replace("[trimtab", " ").replace("]", " ").split()
-    if words and words[0].isascii() and (marked := conversations.stored(store.with_marker, words[0])):
-        return marked[0]
-    summaries = store.summaries(conversations.host, time.time() - RECENT_S)
-    recent = [summary for summary in summaries if summary.length > 2 and call.run in ("", summary.profile.run)]
-    return conversations.session(recent[0].id) if len(recent) == 1 else None
+def _may_come_from(call: IncomingCall, profile: Profile) -> bool:
+    if call.run:  # The thread may be out of date, because a client keeps its MCP server when it starts a new one.
+        return profile.run == call.run
+    return call.thread is None or call.thread in (profile.thread, (profile.thread or "").partition("/")[0])
 
 
-def _is(call: ToolCall, made: Call) -> bool:
+def _is_same_call(call: IncomingCall, made: Call) -> bool:
     texts = [value for value in call.arguments.values() if isinstance(value, str)]
     try:
         arguments = json.loads(made.arguments)

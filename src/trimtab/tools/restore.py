@@ -6,8 +6,9 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from trimtab.context.message import Message
-from trimtab.context.originals import hidden_originals, restore
+from trimtab.context.originals import behind, hidden_originals, restore, transcript
 from trimtab.editing.view import View
+from trimtab.editing.withheld import withheld_origins
 from trimtab.sessions.session import Session
 
 MAX_MATCHES = 40
@@ -30,9 +31,28 @@ def in_view(session: Session) -> list[Message]:
     return View(session.log, session.edit_state, session.capabilities, with_previews=False).surface.messages
 
 
+def original_text(session: Session, origin: str) -> str | None:
+    """The text behind a marker's id, without what a person has removed or redacted."""
+    messages, withheld = in_view(session), withheld_origins(session.edit_state, session.log)
+    if origin in withheld and all(message.origin != origin for message in messages):
+        return None
+    text = restore(origin, messages, session.log)
+    if text is not None and withheld and origin in session.log.covers:
+        covered = behind(session.log.versions[origin][-1], session.log)
+        text = transcript(message for message in covered if message.origin not in withheld)
+    return text and session.edit_state.redactor.text(text)
+
+
+def restorable(session: Session) -> list[Message]:
+    """All the originals that the model may have back, the oldest first."""
+    messages, withheld = in_view(session), withheld_origins(session.edit_state, session.log)
+    redactor = session.edit_state.redactor
+    return [redactor.message(one) for one in hidden_originals(messages, session.log) if one.origin not in withheld]
+
+
 def context_restore(session: Session, arguments: RestoreArguments) -> str:
     origin = arguments.id.strip().removeprefix("[").removeprefix("trimtab").strip(" ]").partition(" ")[0]
-    text = restore(origin, in_view(session), session.log)
+    text = original_text(session, origin)
     if text is None:
         return f"Nothing in this conversation has the id {origin[:40]!r}. What the user deleted cannot be restored."
     lines = text.split("\n")
@@ -44,7 +64,7 @@ def context_restore(session: Session, arguments: RestoreArguments) -> str:
 
 def context_search(session: Session, arguments: SearchArguments) -> str:
     query = arguments.query.lower()
-    newest_first = reversed(list(hidden_originals(in_view(session), session.log)))
+    newest_first = reversed(restorable(session))
     matches = (
         f"{message.origin}{place}: {_around(line, line.lower().find(query))}"
         for message in newest_first

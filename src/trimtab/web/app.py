@@ -36,6 +36,7 @@ def add_page(app: web.Application, catalog: Catalog, settings: Settings, token: 
         "/ctm": ("POST", in_catalog(api.ctm)),
         "/ctm/schema.json": ("GET", in_catalog(api.schema)),
         "/ctm/text": ("GET", in_catalog(api.text)),
+        "/ctm/image": ("GET", in_catalog(api.image)),
         "/ctm/events": ("GET", api.events),
         "/ctm/view": ("GET", in_catalog(pages.view)),
         "/ctm/dialog": ("POST", in_catalog(pages.dialog)),

@@ -211,13 +211,14 @@ def test_a_refused_edit_is_an_error_and_what_was_removed_is_not_sent(api, start,
 def test_the_proxy_prunes_as_the_library_does(api, start, provider, monkeypatch):
     monkeypatch.setenv("TRIMTAB_SOFT_LIMIT", "14000")
     monkeypatch.setenv("TRIMTAB_CACHE_HIT", "0")
-    agent, size = start(api), None
+    agent, usage = start(api), None
     agent.model, agent.system = agent.model.replace("opus-5-5", "sonnet-4-6"), "."
     trimmer = Trimmer(agent.model)
     for _ in range(20):
         body = agent.body()
-        expected = trimmer.trim(body.get("messages") or body["input"], last_prompt_tokens=size)
-        agent.step()
+        expected = trimmer.trim(body.get("messages") or body["input"], last_usage=usage)
+        reply = json.loads(agent.post().data)
+        agent.take(reply)
         assert unmarked(provider.last.history) == unmarked(expected)
-        size = provider.last.tokens
+        usage = reply["usage"]
     assert provider.last.markers

@@ -16,7 +16,7 @@ from trimtab.context.change import MANUAL
 from trimtab.context.originals import restore
 from trimtab.sessions.conversations import Conversations
 from trimtab.settings.schema import Settings
-from trimtab.store.conversations import ConversationStore
+from trimtab.store.sessions import Store
 
 
 @pytest.fixture
@@ -27,7 +27,7 @@ def provider():
 
 @contextmanager
 def stored(home):
-    with closing(ConversationStore(home / "store.db")) as store:
+    with closing(Store(home / "store.db")) as store:
         conversations = Conversations("proxy", Settings(), store)
         yield [conversations.session(listing.id) for listing in conversations.listings()]
 
@@ -107,8 +107,8 @@ def test_a_locked_store_keeps_the_changes_last_accepted(provider, home):
 
 def make_read_only(path):
     """Permissions do not stop root, but SQLite will not write a file whose header asks for a newer writer."""
-    with closing(ConversationStore(path)) as store, store.writing() as db:
-        db.execute("SELECT 1")
+    with closing(Store(path)) as store:
+        store.database.read("SELECT 1")
     with path.open("r+b") as file:
         file.seek(18)
         file.write(b"\x03")

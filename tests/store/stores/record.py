@@ -24,7 +24,7 @@ FLAGS = ("--compact-preserve-recent", "1", "--cache-hit", "0")
 
 
 def lived_in(proxy, provider, api):
-    """A conversation with every kind of change, and a desk with every kind of entry."""
+    """A conversation with every kind of change, and an edit state with every kind of entry."""
     agent = Agent(proxy, api, f"Survey the files for {api} \ud83d.", name=api).step(8)
     proxy.ctm("pruneNow")
     agent.step(3)
@@ -68,7 +68,7 @@ if __name__ == "__main__":
             conversations = [lived_in(proxy, provider, api) for api in APIS]
         conversations = [each | {"markers": restored(home, each)} for each in conversations]
         with zipfile.ZipFile(
-            Path(__file__).with_name(f"format-{len(migrations())}.zip"), "x", zipfile.ZIP_LZMA
+            Path(__file__).with_name(f"format-{len(migrations('sqlite'))}.zip"), "x", zipfile.ZIP_LZMA
         ) as kept:
             for path in home.glob("store.db*"):
                 kept.write(path, path.name)

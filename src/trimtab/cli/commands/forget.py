@@ -86,7 +86,7 @@ def _show(holdings: Sequence["Holding"], title: str) -> None:
             holding.key.host,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(holding.updated)),
             *map(str, (holding.message_count, holding.marker_count, len(holding.edit_state.edits))),
-            holding.first_prompt,
+            holding.profile.first_prompt,
         )
         for holding in holdings
     )

@@ -6,11 +6,11 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from trimtab.context.change import Reason
-from trimtab.context.originals import behind, hidden_originals, transcript
+from trimtab.context.originals import behind, transcript
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.tools.definitions import CONTEXT_TOOLS, Tool
-from trimtab.tools.restore import in_view
+from trimtab.tools.restore import in_view, restorable
 from trimtab.tools.status import dry_run_report, run_command
 
 NO_SEQ = -1
@@ -58,7 +58,7 @@ def compact_now(session: Session, arguments: CompactArguments) -> str:
 
 def restore(session: Session, arguments: SeqArguments) -> str:
     log, messages = session.log, in_view(session)
-    hidden = list(hidden_originals(messages, log))
+    hidden = restorable(session)
     if arguments.seq != NO_SEQ:
         origin = named.origin if (named := log.by_seq(arguments.seq)) else None
         stand_in = next((message for message in (*messages, *hidden) if message.origin == origin), None)
@@ -69,7 +69,9 @@ def restore(session: Session, arguments: SeqArguments) -> str:
     else:
         latest = next((message for message in reversed(messages) if message.origin in log.covers), None)
         found = [] if latest is None else list(behind(latest, log))
-    return transcript(found) or "Nothing hidden matches. What the user deleted cannot be restored."
+    allowed = {message.origin for message in (*messages, *hidden)}
+    text = session.edit_state.redactor.text(transcript(message for message in found if message.origin in allowed))
+    return text or "Nothing hidden matches. What the user deleted cannot be restored."
 
 
 def probe_shapes(session: Session, arguments: ProbeArguments) -> str:

@@ -16,8 +16,9 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-MAX_BODY_BYTES = 128 * 2**20  # before and after decompression
-MAX_BODY_VALUES = 4_000_000  # counted by brackets and commas, since a small value swells when it is decoded
+MAX_BODY_BYTES = 128 * 2**20  # This holds before and after decompression.
+MAX_BODY_VALUES = 4_000_000  # A small value takes many times its size once it is decoded.
+COUNTED_AT_ONCE_BYTES = 2**20
 ENCODINGS = ("identity", "gzip", "deflate", "zstd")
 
 
@@ -48,18 +49,37 @@ def decompressed(data: bytes, encoding: str) -> bytes:
 
 def decoded(data: bytes) -> Object | None:
     """None for anything but a JSON object."""
-    if len(data) > MAX_BODY_VALUES and sum(map(data.count, (b",", b"[", b"{"))) > MAX_BODY_VALUES:
+    if _has_too_many_values(data):
         raise TooLarge(f"The request holds more than {MAX_BODY_VALUES:,} values.")
     try:
         try:
             body = msgspec.json.decode(data)
         except ValueError:
-            body = json.loads(data)  # slower, but it takes the lone surrogates that JavaScript agents write
+            body = json.loads(data)  # This is slower, but takes the lone surrogates that JavaScript agents write
     except ValueError:
         return None
     except RecursionError:
         raise TooDeep from None
     return body if isinstance(body, dict) else None
+
+
+def _has_too_many_values(data: bytes) -> bool:
+    """Values are counted by the brackets and commas outside strings, and without decoding any."""
+    if len(data) <= MAX_BODY_VALUES or _separator_count(data) <= MAX_BODY_VALUES:
+        return False
+    data = data.replace(b"\\\\", b"").replace(b'\\"', b"")  # Now every quotation mark opens or closes a string.
+    values, is_in_string = 0, False
+    for start in range(0, len(data), COUNTED_AT_ONCE_BYTES):
+        parts = data[start : start + COUNTED_AT_ONCE_BYTES].split(b'"')
+        values += _separator_count(b"".join(parts[1 if is_in_string else 0 :: 2]))
+        is_in_string ^= len(parts) % 2 == 0
+        if values > MAX_BODY_VALUES:
+            return True
+    return False
+
+
+def _separator_count(data: bytes) -> int:
+    return sum(map(data.count, (b",", b"[", b"{")))
 
 
 def encoded(body: Object) -> bytes:

@@ -1,33 +1,46 @@
-"""The proxy's one route. A request goes to the engine, then upstream, and the reply streams back untouched."""
+"""The proxy's one route. A request goes to the engine, then upstream, and the reply streams back untouched.
 
+The event loop only moves bytes. Decoding, matching, planning and SQL all run in the service's threads.
+"""
+
+import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from concurrent.futures import Future
+from dataclasses import dataclass, replace
+from typing import TypeVar
 
 import aiohttp
 from aiohttp import web
 from multidict import CIMultiDict
 from yarl import URL
 
-from trimtab.formats.wire import CHAT, DIALECTS, MESSAGES
-from trimtab.formats.wire.content import Object
+from trimtab.formats.wire import CHAT, DIALECTS, MESSAGES, RESPONSES
+from trimtab.formats.wire.content import Object, string
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import TooDeep, TooLarge
-from trimtab.formats.wire.replies import Reply, error_text, read_reply
+from trimtab.formats.wire.replies import read_reply, stream_error
 from trimtab.hosts.loopback import LOOPBACK_HOST
 from trimtab.hosts.proxy import bodies
-from trimtab.hosts.proxy.callers import caller_of
-from trimtab.hosts.proxy.tally import Tally
-from trimtab.hosts.proxy.upstream import THREAD_HEADER, Routes, Upstream, passed_on, with_readable_reply
-from trimtab.sessions.conversations import Conversations
-from trimtab.sessions.turn import Caller, Turn
+from trimtab.hosts.proxy.agents import default_limits
+from trimtab.hosts.proxy.callers import LimitsFinder, caller_of
+from trimtab.hosts.proxy.relay import Answer
+from trimtab.hosts.proxy.self_hosted import SelfHostedServers
+from trimtab.hosts.proxy.upstream import Routes, Upstream, passed_on, with_readable_reply
+from trimtab.matching.match import Threads
+from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.service import Service
+from trimtab.sessions.turn import NOT_SENT, Turn
+from trimtab.store.records import LOCAL_OWNER
 
-# They carry a history, and so must carry its changes, but they are no step of the conversation.
-ASIDES = ("/count_tokens", "/input_tokens", "/compact")
-REFUSALS = (400, 422)
+# These requests carry a history, and so must carry its changes, but they are no step of the conversation.
+SIDE_REQUESTS = ("/count_tokens", "/input_tokens", "/compact")
+SMALL_BODY_BYTES = 2**20  # Decoding a smaller body takes less time than handing it to a thread is worth.
+PREPARE_AFTER_S = 0.02  # A provider that answers sooner leaves no idle time for preparing the next plan.
 
+Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
@@ -40,138 +53,192 @@ class Declined(Exception):
 
 
 @dataclass(frozen=True)
-class Outgoing:
-    """A request as the client sent it."""
-
+class ClientRequest:
     url: URL
     headers: CIMultiDict[str]
     data: bytes
 
 
+def local_owner(request: web.Request) -> str:
+    if not LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
+        raise Declined(403, "This proxy serves only programs on this machine.")
+    return LOCAL_OWNER
+
+
 class Proxy:
-    def __init__(self, conversations: Conversations, routes: Routes, warn: Callable[[str], None]) -> None:
-        self.caller = Caller()  # what is known about every request
-        self.tally = Tally(conversations)
-        self._conversations, self._routes, self._warn = conversations, routes, warn
-        self._warning: str | None = None
+    def __init__(
+        self,
+        service: Service,
+        routes: Routes,
+        on_turn: Callable[[Turn], None],
+        owner_of: Callable[[web.Request], str] = local_owner,
+        own_headers: tuple[str, ...] = (),
+    ) -> None:
+        """`on_turn` runs in a thread after each turn. `own_headers` are meant for trimtab, and are not passed on."""
+        self.caller = Caller()  # This is known about every request.
+        self.limits_of: LimitsFinder = default_limits
+        self._service, self._routes, self._on_turn, self._owner_of = service, routes, on_turn, owner_of
+        self._own_headers = ("host", "expect", *own_headers)
 
     def mount(self, app: web.Application) -> None:
-        """Takes every path that has no route yet."""
+        """It takes every path that has no route yet."""
         app.cleanup_ctx.append(self._connected)
         app.router.add_route("*", "/{path:.*}", self._handle)
 
     async def _connected(self, app: web.Application) -> AsyncIterator[None]:
         self._upstream = Upstream()
+        self._self_hosted = SelfHostedServers(self._upstream)
         yield
         await self._upstream.close()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
         path = request.path.rstrip("/")
-        api_path = path.rpartition("/")[0] if path.endswith(ASIDES) else path
+        api_path = path.rpartition("/")[0] if path.endswith(SIDE_REQUESTS) else path
         dialect = next((dialect for dialect in DIALECTS.values() if api_path.endswith(dialect.path)), None)
         try:
-            url = self._admit(request)
-            headers = passed_on(request.headers, "host", "expect", THREAD_HEADER)
+            conversations, url = self._admit(request)
+            headers = passed_on(request.headers, *self._own_headers)
             if dialect and request.method == "POST":
-                outgoing = Outgoing(url, with_readable_reply(headers), await _read(request))
-                return await self._converse(request, dialect, outgoing, is_aside=api_path != path)
+                sent = ClientRequest(url, with_readable_reply(headers), await _read(request))
+                turn = await self._begin(request, conversations, dialect, sent, is_side_request=api_path != path)
+                return await self._converse(request, turn, dialect, sent)
             body = request.content if request.body_exists else b""
-            return await _relay(request, await self._upstream.send(request.method, url, headers, body))
+            return await Answer(await self._upstream.send(request.method, url, headers, body)).relay(request)
         except Declined as error:
             declined = error
         except TooDeep as error:
             declined = Declined(400, str(error))
         except TooLarge as error:
             declined = Declined(413, str(error))
+        except MayResendRemoved as error:
+            declined = Declined(503, str(error))
         except (aiohttp.ClientError, TimeoutError) as error:
-            # Others may quote the request's address, and with it a key.
+            # Other errors may quote the request's address, and with it a key.
             cause = error if isinstance(error, aiohttp.ClientConnectorError) else type(error).__name__
             declined = Declined(502, f"The upstream {url.host} did not answer: {cause}.")
         dialect = dialect or (MESSAGES if "anthropic-version" in request.headers else CHAT)
         return web.json_response(dialect.error(declined.status, f"trimtab: {declined}"), status=declined.status)
 
-    def _admit(self, request: web.Request) -> URL:
-        from_page = "Origin" in request.headers or "Sec-Fetch-Site" in request.headers
-        if from_page or not LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
-            raise Declined(403, "This proxy serves only programs on this machine, and no web pages.")
+    def _admit(self, request: web.Request) -> tuple[Conversations, URL]:
+        if "Origin" in request.headers or "Sec-Fetch-Site" in request.headers:
+            raise Declined(403, "This proxy serves only programs, and no web pages.")
+        owner = self._owner_of(request)
         if request.headers.get("Upgrade", "").lower() == "websocket":
             raise Declined(426, "Use HTTP: a WebSocket does not carry the whole history.")
         url = self._routes.target(request.rel_url.raw_path_qs, request.headers)
         if url is None:
             raise Declined(404, "No upstream is set for this path.")
-        return url
+        return self._service.of(owner), url
+
+    async def _begin(
+        self,
+        request: web.Request,
+        conversations: Conversations,
+        dialect: Dialect,
+        sent: ClientRequest,
+        *,
+        is_side_request: bool,
+    ) -> Turn | None:
+        """None means that the request goes on as it came, and is not logged."""
+        is_small = len(sent.data) < SMALL_BODY_BYTES and "Content-Encoding" not in sent.headers
+        body = _decoded(sent) if is_small else await self._in_thread(lambda: _decoded(sent))
+        if body is None:
+            return None  # It is the provider's place to refuse that.
+        api_root = sent.url.with_path(sent.url.path.rpartition(dialect.path)[0] or "/")
+        server = await self._self_hosted.ask(api_root, string(body, "model"), sent.headers)
+
+        def begin() -> Turn | None:
+            caller = Caller()
+            try:
+                caller = replace(
+                    caller_of(request.headers, dialect, body, self.caller, self.limits_of),
+                    upstream=sent.url.host_port_subcomponent or "",
+                    server_window_tokens=server.window_tokens,
+                    is_self_hosted=server.is_self_hosted,
+                )
+                turn = Turn(conversations, dialect, body, caller, in_threads=True)
+            except (TooDeep, TooLarge):
+                raise
+            except Exception as error:
+                logger.exception("A request could not be read")
+                if conversations.may_have_edits(None, Threads(caller.thread)):
+                    raise MayResendRemoved(NOT_SENT) from error
+                return None
+            return turn.begin(time.time(), is_side_request=is_side_request)
+
+        return await self._in_thread(begin)
 
     async def _converse(
-        self, request: web.Request, dialect: Dialect, outgoing: Outgoing, *, is_aside: bool
+        self, request: web.Request, turn: Turn | None, dialect: Dialect, sent: ClientRequest
     ) -> web.StreamResponse:
-        turn, body = self._open(request, dialect, outgoing, is_aside=is_aside)
-        answer = await self._send(outgoing, body)
-        if turn is None or turn.conversation is None:
-            return await _relay(request, answer)
-        if answer.status in REFUSALS and turn.withdraw(time.time()):
-            body = turn.written()
-            async with answer:
-                refusal = error_text(_plain(await answer.read(), answer))
-            answer = await self._send(outgoing, body)
-            if answer.ok:
-                turn.refused_pruning(refusal)
-        copy = bytearray()
-        if 200 <= answer.status < 300:
-            turn.accepted(time.time())
+        if turn is None or turn.session is None:
+            return await (await self._send(sent, turn)).relay(request)
+        preparing = asyncio.get_running_loop().call_later(
+            PREPARE_AFTER_S, self._later, lambda: turn.prepare_next(time.time())
+        )
         try:
-            return await _relay(request, answer, copy)
-        finally:  # also when the client hangs up, as some do at the last event
-            self._close(turn, dialect, answer, bytes(copy))
+            while await self._is_refused(answer := await self._send(sent, turn), dialect):
+                if not await self._in_thread(lambda: turn.refused(time.time(), answer.status, answer.data)):
+                    self._later(lambda: self._on_turn(turn))
+                    return await answer.relay(request)
+                answer.response.release()
+            return await self._relay_reply(request, turn, dialect, answer)
+        finally:
+            preparing.cancel()
 
-    def _open(
-        self, request: web.Request, dialect: Dialect, outgoing: Outgoing, *, is_aside: bool
-    ) -> tuple[Turn | None, Object | None]:
-        try:
-            data = bodies.decompressed(outgoing.data, request.headers.get("Content-Encoding", ""))
-        except TooLarge:
-            raise
-        except ValueError as error:
-            raise Declined(400, f"The request cannot be read: {error}.") from error
-        if (body := bodies.decoded(data)) is None:
-            return None, None  # it is the provider's place to refuse that
-        turn = None
-        try:
-            caller = caller_of(request.headers, dialect, body, self.caller)
-            turn = Turn(self._conversations, dialect, body, caller)
-            return turn, turn.preview(time.time()) if is_aside else turn.prepare(time.time())
-        except (TooDeep, TooLarge):
-            raise
-        except Exception as error:
-            logger.exception("A request could not be prepared")
-            own = turn and turn.conversation
-            if own:
-                own.report("proxy_failed", repr(error))
-            if any(held.edit_state.real_edits for held in ([own] if own else self._conversations.resident)):
-                message = "This request failed, and was not sent as it came, since it may hold text that you removed."
-                raise Declined(500, message) from error
-            return None, None
+    async def _is_refused(self, answer: Answer, dialect: Dialect) -> bool:
+        # Only Responses refuses a prompt inside a stream that has begun with success.
+        is_stream = dialect is RESPONSES and answer.response.content_type == "text/event-stream"
+        if answer.status >= 400 or is_stream:
+            await answer.peek()
+        return answer.status >= 300 or (is_stream and bool(stream_error(answer.data)))
 
-    def _close(self, turn: Turn, dialect: Dialect, answer: aiohttp.ClientResponse, data: bytes) -> None:
-        assert turn.conversation
-        try:
-            if answer.status in REFUSALS:
-                turn.refused(error_text(_plain(data, answer)))
-            elif turn.request is not None:
-                turn.finish(time.time(), read_reply(dialect, _plain(data, answer)) if data else Reply())
-                self.tally.count(turn.conversation, turn.request)
-        except Exception as error:  # the client has its reply
-            logger.exception("A reply could not be logged")
-            turn.conversation.report("proxy_failed", repr(error))
-        warning = turn.conversation.problems.get("store_unavailable")
-        if warning and warning != self._warning:
-            self._warn(f"{warning} Nothing more is pruned until it works again.")
-        self._warning = warning
+    async def _relay_reply(
+        self, request: web.Request, turn: Turn, dialect: Dialect, answer: Answer
+    ) -> web.StreamResponse:
+        accepted_at = time.time()
+        accepting: Future[None] | None = None
+        finishing: Future[None] | None = None
 
-    async def _send(self, outgoing: Outgoing, body: Object | None) -> aiohttp.ClientResponse:
-        if body is None:
-            return await self._upstream.send("POST", outgoing.url, outgoing.headers, outgoing.data)
-        headers = passed_on(outgoing.headers, "content-length", "content-encoding")
-        return await self._upstream.send("POST", outgoing.url, headers, bodies.encoded(body))
+        def finish() -> None:
+            turn.finish(time.time(), read_reply(dialect, answer.data), accepted_at)
+            self._on_turn(turn)
+
+        async def on_chunk(is_last: bool) -> None:
+            nonlocal accepting, finishing
+            if is_last:  # The reply is stored first, so that the next request finds it in any process.
+                finishing = self._later(finish)
+                await asyncio.shield(asyncio.wrap_future(finishing))
+            elif accepting is None:
+                accepting = self._later(lambda: turn.accepted(accepted_at))
+
+        try:
+            return await answer.relay(request, on_chunk)
+        finally:  # This also runs when the client hangs up, as some do at the last event.
+            if finishing is None:
+                self._later(finish)
+
+    async def _send(self, sent: ClientRequest, turn: Turn | None) -> Answer:
+        headers, data = sent.headers, sent.data
+        if turn and (body := turn.body) is not None:
+            headers = passed_on(headers, "content-length", "content-encoding")
+            is_small = len(data) < SMALL_BODY_BYTES
+            data = bodies.encoded(body) if is_small else await self._in_thread(lambda: bodies.encoded(body))
+        return Answer(await self._upstream.send("POST", sent.url, headers, data))
+
+    async def _in_thread(self, work: Callable[[], Result]) -> Result:
+        return await asyncio.get_running_loop().run_in_executor(self._service.executor, work)
+
+    def _later(self, work: Callable[[], None]) -> Future[None]:
+        """Run work whose failure must not cost the client its reply."""
+
+        def guarded() -> None:
+            try:
+                work()
+            except Exception:
+                logger.exception("A reply could not be logged, or the next request not prepared")
+
+        return self._service.executor.submit(guarded)
 
 
 async def _read(request: web.Request) -> bytes:
@@ -183,26 +250,11 @@ async def _read(request: web.Request) -> bytes:
     return b"".join(chunks)
 
 
-async def _relay(
-    request: web.Request, answer: aiohttp.ClientResponse, copy: bytearray | None = None
-) -> web.StreamResponse:
-    """Leaving before the end closes the upstream connection, which stops the model."""
-    response = web.StreamResponse(status=answer.status, reason=answer.reason, headers=passed_on(answer.headers))
-    async with answer:
-        try:
-            await response.prepare(request)
-            async for chunk in answer.content.iter_any():
-                if copy is not None and len(copy) < bodies.MAX_BODY_BYTES:
-                    copy += chunk
-                await response.write(chunk)
-            await response.write_eof()
-        except (aiohttp.ClientError, ConnectionError):
-            if request.transport:
-                request.transport.close()  # so that the client does not take half a reply for a whole one
-    return response
-
-
-def _plain(data: bytes, answer: aiohttp.ClientResponse) -> bytes:
-    with suppress(ValueError):
-        return bodies.decompressed(data, answer.headers.get("Content-Encoding", ""))
-    return b""
+def _decoded(sent: ClientRequest) -> Object | None:
+    try:
+        data = bodies.decompressed(sent.data, sent.headers.get("Content-Encoding", ""))
+    except TooLarge:
+        raise
+    except ValueError as error:
+        raise Declined(400, f"The request cannot be read: {error}.") from error
+    return bodies.decoded(data)

@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING
 
 from trimtab.context.log import Log
 from trimtab.context.message import Message, short_id
+from trimtab.context.redaction import Redactor
 from trimtab.judges.jev.questions import Record, goal_of
 from trimtab.pruning.plan import Verdict
 from trimtab.settings.schema import Settings
-from trimtab.store.database import StoreError
-from trimtab.store.sessions import SessionKey, Store, touch
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.sessions import SessionKey, Store
 
 if TYPE_CHECKING:
     from trimtab.judges.jev.service import Reply
@@ -40,14 +41,14 @@ class RemoteJudge:
             self._known = (goal, self._load(goal))
         return self._known[1]
 
-    def consult(self, log: Log, spared: Collection[str]) -> None:
+    def consult(self, log: Log, spared: Collection[str], redactor: Redactor) -> None:
         """Start asking for what is missing, unless that is under way or has just failed."""
         if self.busy or time.monotonic() < self._resume_at:
             return
         self.verdicts(log)
         messages = list(log.surface)
         settled = frozenset(spared) | {message.origin for message in messages if log.whole(message) is not message}
-        self._thread = threading.Thread(target=self._run, args=(messages, settled, *self._known), daemon=True)
+        self._thread = threading.Thread(target=self._run, args=(messages, redactor, settled, *self._known), daemon=True)
         self._thread.start()
 
     @property
@@ -58,10 +59,17 @@ class RemoteJudge:
         if self._thread is not None:
             self._thread.join()
 
-    def _run(self, messages: list[Message], settled: frozenset[str], goal: str, known: Mapping[str, Verdict]) -> None:
+    def _run(
+        self,
+        messages: list[Message],
+        redactor: Redactor,
+        settled: frozenset[str],
+        goal: str,
+        known: Mapping[str, Verdict],
+    ) -> None:
         verdicts, failure = dict(known), None
         try:
-            for reply in self._replies(Record(messages, self._settings), known, settled):
+            for reply in self._replies(Record(list(map(redactor.message, messages)), self._settings), known, settled):
                 for question, score in reply.scores.items():
                     verdicts[question.origin] = replace(
                         verdicts.get(question.origin, Verdict()), **{question.axis: score}
@@ -87,21 +95,12 @@ class RemoteJudge:
             yield from ask(record, questions, self._settings)
 
     def _load(self, goal: str) -> dict[str, Verdict]:
-        query = (
-            "SELECT origin, needed, effect FROM verdicts JOIN sessions ON session = key "
-            "WHERE host = ? AND id = ? AND goal = ?"
-        )
         try:
-            with self._store.reading() as db:
-                return {origin: Verdict(*scores) for origin, *scores in db.execute(query, (*self._key, goal))}
+            return self._store.verdicts(self._key, goal)
         except StoreError:
-            return {}  # the session reports the store, and verdicts can be asked for again
+            return {}  # The session reports the store, and the verdicts can be asked for again.
 
     def _save(self, goal: str, verdicts: Mapping[str, Verdict]) -> None:
-        if not verdicts or self._store.path is None:
-            return
-        own = Store(self._store.path)  # a connection is not for two threads
-        with contextlib.suppress(StoreError), contextlib.closing(own), own.writing() as db:
-            session = touch(db, self._key)
-            rows = [(session, origin, goal, verdict.needed, verdict.effect) for origin, verdict in verdicts.items()]
-            db.executemany("INSERT OR REPLACE INTO verdicts VALUES (?, ?, ?, ?, ?)", rows)
+        if verdicts:
+            with contextlib.suppress(StoreError, Superseded):
+                self._store.save_verdicts(self._key, goal, verdicts)

@@ -1,0 +1,49 @@
+"""What a proxy on the user's own machine does after each turn: it counts, warns, and updates the status line."""
+
+import threading
+from collections.abc import Callable
+from pathlib import Path
+
+from trimtab.hosts.proxy.tally import RunTally
+from trimtab.reports.status import status_of, write_status
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.stored_session import StoredSession
+from trimtab.sessions.turn import Turn
+
+STATUS_DELAY_S = 0.2  # An agent's next request often follows at once, and must not wait for the status line.
+
+
+class LocalObserver:
+    def __init__(self, conversations: Conversations, home: Path, warn: Callable[[str], None]) -> None:
+        self.tally = RunTally(conversations)
+        self._conversations, self._home, self._warn = conversations, home, warn
+        self._warnings: set[str] = set()
+        self._stale: dict[StoredSession, str | None] = {}  # Each has the agent's own name for its session.
+
+    def after(self, turn: Turn) -> None:
+        assert turn.session
+        with self._conversations.lock:
+            session, caller = turn.session, turn.caller
+            self._say_problems(session)
+            if turn.was_accepted:
+                self.tally.count(session)
+                if not self._stale:
+                    timer = threading.Timer(STATUS_DELAY_S, self.write_statuses)
+                    timer.daemon = True
+                    timer.start()
+                self._stale[session] = caller.parent_thread or caller.thread
+
+    def write_statuses(self) -> None:
+        with self._conversations.lock:
+            stale, self._stale = self._stale, {}
+            statuses = [(name, one.id, status_of(one)) for one, name in stale.items() if not one.is_forgotten]
+        for status in statuses:
+            write_status(self._home, *status)
+
+    def _say_problems(self, session: StoredSession) -> None:
+        warnings = set(filter(None, [session.problems.get("store_replaced")]))
+        if failure := session.problems.get("store_unavailable"):
+            warnings.add(f"{failure} Nothing more is pruned until it works again.")
+        for warning in warnings - self._warnings:
+            self._warn(warning)
+        self._warnings = warnings

@@ -1,0 +1,1 @@
+"""`trimtab serve`: the proxy, the page and the tools for a whole team, in replicas that share PostgreSQL."""

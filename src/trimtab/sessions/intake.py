@@ -1,0 +1,180 @@
+"""Bringing a session's log to the history that its client has just sent.
+
+Most often the history only adds messages. Otherwise the client has gone back or compacted, and that is logged as a
+change of the host's. A message that the client keeps also keeps its origin, so its edits, pins and cuts stay with it.
+"""
+
+from collections.abc import Sequence
+from itertools import dropwhile
+
+from msgspec import structs
+
+from trimtab.context.change import MANUAL, PRUNING, Reason
+from trimtab.context.message import Message, Role, Source, Text, short_id
+from trimtab.context.redaction import REDACTED
+from trimtab.editing.state import Kind, Stage
+from trimtab.formats.wire.history import History, digest_of, node_after
+from trimtab.matching.alignment import changes_between, projected, without_pruning, without_stale_receipts
+from trimtab.matching.client_history import HistoryNode
+from trimtab.matching.comparison import Comparison, origin_at, was_edited
+from trimtab.sessions.reasoning import drop_reasoning
+from trimtab.sessions.stored_session import StoredSession
+
+PROMPT_ORIGIN = short_id("system prompt")
+
+
+class Intake:
+    """It only buffers entries. The step that follows stores them."""
+
+    def __init__(self, session: StoredSession, now: float) -> None:
+        self._session, self._now = session, now
+        self.has_gone_back = False  # The history is a retry or a rewind, and so starts as an earlier request did.
+
+    def receive(self, prompt: str, history: History) -> None:
+        session = self._session
+        if not session.log.entries:
+            self._set_prompt(prompt)
+        comparison = Comparison(session, history)
+        has_opened_receipt = comparison.shared < len(session.client_history.path) and self._realign(comparison)
+        for at in range(len(session.client_history.path), len(history)):
+            self.append(history.pieces[at].message, history.digests[at])
+        if has_opened_receipt:  # This comes last, since a reply that has just come in is bound to the receipt too.
+            self.drop_bound_reasoning()
+        self._set_prompt(prompt)
+
+    def append(self, message: Message, digest: bytes | None = None) -> None:
+        log, client = self._session.log, self._session.client_history
+        digest = digest or digest_of(message)
+        node_hash = node_after(client.tip, digest)
+        named = self._named(message, node_hash)
+        client.add(HistoryNode(len(log.entries), len(client.path), node_hash, digest, named.origin))
+        self._session.buffer([log.messages.get(named.id, named)])
+
+    def add_reply(self, message: Message) -> None:
+        """Show a reply at once. If the client sends it back in another form, that is one more rewrite."""
+        # The same reply may have been edited on a branch that was left. The next request returns to that branch.
+        if not was_edited(self._session, node_after(self._session.client_history.tip, digest_of(message))):
+            self.append(message)
+
+    def withdraw_pruning(self) -> bool:
+        """Take back the batches that no provider has accepted yet, and say whether there were any."""
+        log = self._session.log
+        since = log.requests[-1].position if log.requests else 0
+        messages = without_pruning(log, since)
+        if messages == log.surface.messages:
+            return False
+        self._become(messages, Reason.HOST)
+        self._drop_reasoning_beside_edits(since)
+        return True
+
+    def drop_bound_reasoning(self) -> None:
+        if self._session.capabilities.binds_reasoning:
+            self._session.buffer(drop_reasoning(self._session.log.surface, self._new_batch(), self._now))
+
+    def follow_redactions(self, *, is_reasoning_signed: bool) -> None:
+        """A new redaction changes the history, so bound reasoning must go, and signed reasoning that held it."""
+        session = self._session
+        if (count := len(session.edit_state.redactions)) != session.profile.sent_redactions:
+            session.describe(sent_redactions=count)
+            self.drop_bound_reasoning()
+            changed = [
+                message for message in session.log.surface if is_reasoning_signed and REDACTED in message.reasoning
+            ]
+            session.buffer(drop_reasoning(changed, self._new_batch(), self._now))
+
+    def _set_prompt(self, own: str) -> None:
+        session, surface = self._session, self._session.log.surface
+        merged = session.edit_state.prompt_for(own)
+        if merged and merged.withheld:
+            session.report("prompt_changed", "\n".join(merged.withheld))
+        else:
+            session.resolve("prompt_changed")
+        text, old = merged.text if merged else session.edit_state.redactor.text(own), surface.current(PROMPT_ORIGIN)
+        if text == (old.text if old else ""):
+            return
+        new = Message(
+            id=short_id(text), origin=PROMPT_ORIGIN, role=Role.SYSTEM, source=Source.PROMPT, blocks=(Text(text),)
+        )
+        if not surface.messages:
+            session.buffer([new])
+            return
+        others = surface.messages[1:] if old else surface.messages
+        self._become([new, *others] if text else others, Reason.HOST)
+        if merged or (old and session.edit_state.is_overridden(old.text)):
+            self.drop_bound_reasoning()
+
+    def _realign(self, comparison: Comparison) -> bool:
+        """Log that the client has left a part of its history. The result says whether that opened a receipt."""
+        session, log, client = self._session, self._session.log, self._session.client_history
+        history, shared, alignment = comparison.history, comparison.shared, comparison.alignment
+        kept = self._kept_messages(comparison)
+        position = since = len(log.entries)
+        if shared and not alignment.is_rewrite:
+            since = position_after(session, client.departure(history.nodes[shared - 1]))
+            dropped_replies = sum(message.role is Role.ASSISTANT for message in alignment.old)
+            # Dropping a single reply and going on is a side request, such as for a title, and not a rewind.
+            self.has_gone_back = dropped_replies > (1 if shared < len(history) else 0)
+        surface = with_receipts = without_pruning(log, since)
+        if alignment.reason is not Reason.COMPACTION:  # What a compaction hides did happen, so its receipt holds.
+            withdrawn = {old.origin for old in alignment.old} - {message.origin for message in kept[shared:]}
+            surface = without_stale_receipts(
+                surface, withdrawn, {edit.target for edit in session.edit_state.edits}, log
+            )
+        self._become(projected(surface, kept, {node.origin for node in client.path}, log), alignment.reason)
+        self._drop_reasoning_beside_edits(since)
+        self._shorten_rollbacks()
+        for at in range(min(shared, len(kept) - 1), len(kept)):
+            client.add(HistoryNode(position, at, history.nodes[at], history.digests[at], kept[at].origin))
+        return surface != with_receipts
+
+    def _kept_messages(self, comparison: Comparison) -> list[Message]:
+        """The history up to the last message that the session has had before, with the origins that those have."""
+        session, history = self._session, comparison.history
+        shared, alignment = comparison.shared, comparison.alignment
+        reworded = {at: old for at, old in alignment.altered.items() if self._outlasts_rewording(alignment.old[old])}
+        known = alignment.same | reworded
+        kept = [session.log.messages[node.origin] for node in session.client_history.path[:shared]]
+        for at in range(max([alignment.summary_at, *alignment.same, *alignment.altered]) + 1):
+            new = history.messages[shared + at]
+            kept.append(alignment.old[known[at]] if at in known else self._named(new, history.nodes[shared + at]))
+        return kept
+
+    def _outlasts_rewording(self, message: Message) -> bool:
+        """Whether a message stays hidden or edited when the client sends it in other words."""
+        edits = self._session.edit_state.edits
+        is_target = any(edit.target == message.origin and edit.kind in (Kind.REPLACE, Kind.DELETE) for edit in edits)
+        return is_target or self._session.log.surface.current(message.origin) is None
+
+    def _shorten_rollbacks(self) -> None:
+        """A rollback that is still waiting now ends where the client has gone back to."""
+        session, surface = self._session, self._session.log.surface
+        for edit in session.edit_state.edits:
+            is_waiting = edit.kind is Kind.ROLLBACK and edit.stage(session.log) is not Stage.APPLIED
+            if is_waiting and surface.current(edit.target) and not surface.current(edit.last):
+                shorter = structs.replace(edit, last=surface.messages[-1].origin)
+                session.update_edit_state(session.edit_state.with_edit(shorter))
+
+    def _drop_reasoning_beside_edits(self, since: int) -> None:
+        """Taking a batch back also brings its reasoning back, which is not valid if an edit has come since."""
+        later = (applied.change for applied in self._session.log.changes if applied.position >= since)
+        for change in dropwhile(lambda change: change.reason not in PRUNING, later):
+            if change.reason in MANUAL or any(message.source is Source.PROMPT for message in change.messages):
+                self.drop_bound_reasoning()
+                return
+
+    def _become(self, messages: Sequence[Message], reason: Reason) -> None:
+        before = self._session.log.surface.messages
+        self._session.buffer(changes_between(before, messages, reason, self._new_batch(), self._now))
+
+    def _new_batch(self) -> str:
+        return short_id("client", str(len(self._session.log.entries)))
+
+    def _named(self, message: Message, node_hash: bytes) -> Message:
+        origin = origin_at(node_hash)
+        return structs.replace(message, id=origin, origin=origin, time=self._now)
+
+
+def position_after(session: StoredSession, node_count: int) -> int:
+    """The log's length at the last moment when the client's history had only so many nodes."""
+    nodes = session.client_history.nodes
+    return nodes[node_count].position if node_count < len(nodes) else len(session.log.entries)

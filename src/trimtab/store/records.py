@@ -1,0 +1,93 @@
+"""The values that go into the store and come out of it."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from trimtab.context.log import Entry
+from trimtab.editing.state import EditState
+from trimtab.matching.client_history import HistoryNode
+from trimtab.models.facts import ModelFacts
+from trimtab.store.encoding import column_text
+
+LOCAL_OWNER = ""  # On loopback there is one owner, whatever credential a request carries.
+
+
+class SessionKey(NamedTuple):
+    host: str  # This is "dsh", "proxy", "file" and so on. The same id under two hosts names two sessions.
+    id: str
+    owner: str = LOCAL_OWNER
+
+    @property
+    def row_key(self) -> str:
+        return f"{self.owner}/{self.host}/{column_text(self.id)}"
+
+
+class Profile(Struct, frozen=True, kw_only=True, omit_defaults=True):
+    """What is known about a session without reading its log."""
+
+    agent: str = ""
+    thread: str | None = None  # This is the client's own name for the conversation, from a header.
+    run: str = ""  # This names the `trimtab wrap` that served it last.
+    parent_id: str | None = None
+    project: str | None = None
+    model: str | None = None
+    first_prompt: str = ""
+    cost_usd: float | None = None
+    has_tools: bool = False
+    restore_tool: str | None = None
+    is_recalling: bool = False  # The model's last reply calls one of trimtab's tools.
+    reply_id: str | None = None  # A provider that holds the history itself knows it by this name.
+    model_facts: ModelFacts = ModelFacts()
+    pruning_resumes_at: int = 0  # After a refused batch, nothing is pruned until the log has this many requests.
+    hidden_tools: frozenset[str] = frozenset()  # The definitions of these tools are left out of its requests.
+    refuses_marks: bool = False  # The provider has refused a cache mark that trimtab added.
+    sent_redactions: int = 0  # This many redactions were in force at the last request.
+    group: Literal["pruned", "held_out"] | None = None  # It is set if the conversation began under a `holdout`.
+
+
+class RequestRecord(NamedTuple):
+    """One request that the provider answered. A fork copies its parent's log, but none of these."""
+
+    id: str
+    time: float
+    model: str
+    is_error: bool = False
+    input_tokens: int = 0
+    cached_tokens: int = 0
+    output_tokens: int = 0
+    cost_usd: float | None = None
+
+
+class Cursor(NamedTuple):
+    """How much of a stored session a process has read or written."""
+
+    revision: int = 0  # Every commit raises it. A session that is not stored has 0.
+    edit_version: int = 0  # Every change of the edit state raises it.
+    entries: int = 0
+    nodes: int = 0
+
+
+@dataclass(frozen=True)
+class Update:
+    """What the store holds beyond a cursor."""
+
+    cursor: Cursor
+    profile: Profile
+    edit_state: EditState | None  # None means that it has not changed.
+    entries: Sequence[Entry]
+    nodes: Sequence[HistoryNode]
+
+
+@dataclass(frozen=True)
+class Commit:
+    """What to add to a session, all or nothing. None leaves a part as it is."""
+
+    edit_state: EditState | None = None
+    profile: Profile | None = None
+    entries: Sequence[Entry] = ()
+    nodes: Sequence[HistoryNode] = ()
+    requests: Sequence[RequestRecord] = ()
+    rewritten: Mapping[int, Entry] = field(default_factory=dict)  # Only a redaction alters entries, by position.
