@@ -9,9 +9,10 @@ from trimtab.formats.markdown import document
 from trimtab.formats.wire import DIALECTS
 from trimtab.formats.wire.export import request_body
 from trimtab.hosts.files.log_file import LogFile
-from trimtab.hosts.files.report import replay_json, stats_json, stats_of
+from trimtab.hosts.files.report import stats_json, stats_of
 from trimtab.hosts.files.sessions import FileSession
 from trimtab.reports.replay import replay
+from trimtab.reports.replay_json import replay_json
 from trimtab.settings.limit import Limit
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import Store
@@ -84,7 +85,7 @@ def check(data: bytes) -> None:
         return
     for transcript in file.reader.transcripts:
         session = FileSession(transcript.id, file, transcript, SETTINGS, Store(None))
-        json.dumps([stats_json(stats_of(session)), replay_json(session, replay(session))], allow_nan=False)
+        json.dumps([stats_json(stats_of(session)), replay_json(outcome := replay(session), outcome)], allow_nan=False)
         encode(Success(ok=True, state=state(session, None)))
         messages = session.previewed(None)
         document("Title", messages)

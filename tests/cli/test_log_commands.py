@@ -104,7 +104,7 @@ def test_an_unknown_model_has_tokens_and_no_price_until_one_is_set(log):
 
 
 def test_stats_names_each_cache_miss_and_repeated_read(log):
-    steps = [Step("Go", outputs=(listing("cart"),), usage=Usage(cache_write=9000))] * 2
+    steps = [Step("Go", outputs=(listing("cart") + "🎉",), usage=Usage(cache_write=9000))] * 2
     log.write_bytes(jsonl(claude_code(steps)).replace(b"file_1_0", b"file_0_0"))
 
     table = run("stats", log).stdout

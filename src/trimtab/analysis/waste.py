@@ -14,6 +14,7 @@ from trimtab.context.change import Reason
 from trimtab.context.log import Applied, Log, Request, Sent
 from trimtab.context.message import Call, Message, Role, Source
 from trimtab.context.money import Rates
+from trimtab.context.packed_text import unpacked_text
 from trimtab.context.pairing import pairs
 from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
@@ -85,7 +86,7 @@ def repeated_reads(log: Log) -> list[RepeatedRead]:
         if result.is_error or not (paths := classify(call).viewed):
             continue
         path = " ".join(dict.fromkeys(paths))
-        lines, known = _LINE_NUMBER.sub("", result.text).split("\n"), lines_leave_at[path]
+        lines, known = _LINE_NUMBER.sub("", unpacked_text(result)).split("\n"), lines_leave_at[path]
         repeated_chars = sum(len(line) for line in lines if known.get(hash(line), 0) > position)
         share = repeated_chars / max(sum(map(len, lines)), 1)
         if share >= MIN_REPEATED_SHARE:

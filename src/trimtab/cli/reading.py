@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 
 class Reading:
-    def __init__(self, paths: Sequence[Path]) -> None:
-        self._paths = paths
+    def __init__(self, paths: Sequence[Path], *, only_figures: bool = False) -> None:
+        self._paths, self._only_figures = paths, only_figures
         self.has_failed = False
 
     def sessions(self, settings: Settings, store: "Store", bar: terminal.Bar) -> Iterator["FileSession"]:
@@ -29,7 +29,7 @@ class Reading:
 
         found, is_empty = candidates(self._paths, os.environ), True
         bar.set(0, sum((mark_of(candidate.path) or (0, 0))[0] for candidate in found))
-        for sessions in read_sessions(found, settings, store, self.fail, bar.advance):
+        for sessions in read_sessions(found, settings, store, self.fail, bar.advance, only_figures=self._only_figures):
             is_empty, file = False, sessions[0].file
             self.note_damage(file.path, file.reader.damaged_lines)
             yield from sessions

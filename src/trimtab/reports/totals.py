@@ -1,6 +1,5 @@
 """Usage and cost, summed by day, project or any other group. Days are those of this machine's time zone."""
 
-import functools
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -14,7 +13,6 @@ from trimtab.reports.ledger import Account
 
 BY_TIME = ("day", "week", "month")
 GROUPINGS = (*BY_TIME, "project", "model", "agent", "session")
-QUARTER_HOUR_S = 900  # Every time zone's midnight falls on a quarter of an hour.
 
 
 @dataclass(frozen=True)
@@ -45,12 +43,7 @@ class Group:
 
 
 def local_day(time_s: float | None) -> date | None:
-    return None if time_s is None else _day_of_quarter(int(time_s // QUARTER_HOUR_S))
-
-
-@functools.lru_cache(maxsize=4096)
-def _day_of_quarter(quarter: int) -> date:
-    return date.fromtimestamp(quarter * QUARTER_HOUR_S)
+    return None if time_s is None else date.fromtimestamp(time_s)
 
 
 def time_group(day: date, by: str) -> str:

@@ -1,4 +1,4 @@
-from tests.support.logs import MODEL, claude_row, claude_usage, log_of, read, seen, text_part
+from tests.support.logs import MODEL, Step, claude_code, claude_row, claude_usage, log_of, read, seen, text_part
 from trimtab.context.change import Reason
 from trimtab.context.log import Log
 from trimtab.context.message import Opaque, Source
@@ -182,3 +182,25 @@ def test_streamed_output_has_no_tree_and_marks_a_subagent_by_its_call():
     ).transcripts
 
     assert (seen(Log(main.entries)), main.unknown, child.parent_id) == ([[], ["a"]], {}, "s1")
+
+
+def test_each_request_has_the_cache_lifetime_that_its_log_shows():
+    usages = [Usage(cache_write=900), Usage(cache_write=9, cache_write_1h=9), Usage(cache_read=9), Usage(cache_write=9)]
+    rows = list(claude_code([Step("Go", usage=usage) for usage in [*usages, Usage(cache_read=9)]]))
+    rows[-1]["promptCacheRequested"] = "1h"
+
+    assert [sent.request.cache_ttl_s for sent in log_of(rows).requests] == [None, 3600, 3600, 300, 3600]
+
+
+def test_the_log_shows_a_long_window_omitted_thinking_and_who_asked_for_a_compaction():
+    *rows, reply = claude_code([Step("Go")])
+    reply["requestedModel"] = "claude-sonnet-4-5[1m]"
+    reply["message"]["content"].insert(0, {"type": "thinking", "thinking": "", "signature": "s"})
+    boundary = claude_row("system", "b", None, subtype="compact_boundary", compactMetadata={"trigger": "manual"})
+    summary = claude_row("user", "c", "b", "So far, so good.", isCompactSummary=True)
+
+    (transcript,) = read([*rows, reply, boundary, summary]).transcripts
+
+    assert transcript.window_tokens == 1_000_000
+    assert transcript.entries[-2].has_reasoning
+    assert transcript.entries[-1].messages[0].source_kind == "manual"

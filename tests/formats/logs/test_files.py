@@ -4,6 +4,7 @@ import codecs
 import gzip
 import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -199,3 +200,24 @@ def test_an_impossible_time_or_count_is_left_out(format, number):
 
     assert spoiled(b"1100|1107").usage.cache_read == 1900
     assert all(0 < (message.time or 1) < 4e9 for message in spoiled(b'1780000020000|"' + stamp(2).encode()).surface)
+
+
+@pytest.mark.parametrize("rows_of_reply", [1, 2])
+def test_the_limit_on_a_replys_blocks_is_exact_however_its_rows_divide_them(rows_of_reply):
+    def reply_of(count):
+        blocks = [{"type": "text", "text": str(n)} for n in range(count)]
+        parts = [blocks] if rows_of_reply == 1 else [blocks[:-5], blocks[-5:]]
+        return [claude_row("assistant", str(n), "", part, message={"id": "m"}) for n, part in enumerate(parts)]
+
+    assert len(read(reply_of(10_000)).transcripts[0].messages[0].blocks) == 10_000
+    with pytest.raises(rows.PastLimit, match="more blocks than the limit of 10,000"):
+        read(reply_of(10_001))
+
+
+def test_the_manual_states_the_limits_that_hold():
+    table = (Path(__file__).parents[3] / "docs" / "limits.md").read_text(encoding="utf-8")
+    stated = re.findall(r"\| ([\d,]+)(?: \w+)? \| [^|]*\|$", table.partition("| Log file")[2], re.MULTILINE)
+    sizes = [rows.MAX_LOG_BYTES >> 30, rows.MAX_RECORD_BYTES >> 20, rows.MAX_RECORD_VALUES, rows.MAX_NESTING_LEVELS]
+    counts = [rows.MAX_LOG_LINES, reader.MAX_DAMAGED_LINES, reader.MAX_FILE_SESSIONS, transcript.MAX_REPLY_BLOCKS]
+
+    assert stated[:9] == [f"{limit:,}" for limit in (*sizes, *counts, transcript.MAX_MOVED_MESSAGES)]

@@ -30,7 +30,7 @@ def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     from trimtab.models.pricing import PriceList
     from trimtab.store.sessions import Store
 
-    reading = Reading(paths)
+    reading = Reading(paths, only_figures=True)
     with terminal.progress("Reading") as bar:
         sessions = linked(
             [stats_of(session) for session in reading.sessions(settings, Store(None), bar)], PriceList(settings)

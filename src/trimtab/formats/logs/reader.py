@@ -94,7 +94,8 @@ class LogReader:
     If the file then grows and `can_go_on`, feed it the rest.
     """
 
-    def __init__(self) -> None:
+    def __init__(self, *, only_figures: bool = False) -> None:
+        self._only_figures = only_figures
         self.damaged_lines: list[int] = []
         self._frames: Frames | None = None
         self._extent, self._lines = Extent(), Lines()
@@ -185,6 +186,9 @@ class LogReader:
                     self._reader.read(value)
             except DamagedRow:
                 self._note_damage()
+            if self._only_figures and self._reader and self._reader.transcripts:
+                # A row adds at most one transcript, so this reaches them all.
+                self._reader.transcripts[0].packs_results = self._reader.transcripts[-1].packs_results = True
             if self._reader and len(self._reader.transcripts) > MAX_FILE_SESSIONS:
                 raise PastLimit(f"it holds more sessions than the limit of {MAX_FILE_SESSIONS:,}")
 

@@ -16,6 +16,7 @@ from msgspec import structs
 from trimtab.context.change import Change, Reason
 from trimtab.context.log import Entry, Request, ToolDefinition
 from trimtab.context.message import Block, Call, Message, Opaque, Role, Source, Text, short_id
+from trimtab.context.packed_text import packed
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
 from trimtab.formats.logs.rows import PastLimit
@@ -56,6 +57,7 @@ class Transcript:
         self.revised_from: int | None = None  # The first entry that was altered. Whoever follows the log resets it.
         self.side_requests: list[Request] = []  # They are billed to the session, but were made with another context.
         self.tool_calls = 0
+        self.packs_results = False  # It is set where only figures are wanted, and no text is shown.
         self.unknown: Counter[str] = Counter()  # It counts rows and blocks by their type.
         self.path: list[Node] = []  # The present context, without the system prompt.
         self.prompt: Message | None = None
@@ -109,6 +111,8 @@ class Transcript:
             self.tool_calls += sum(type(block) is Call for block in message.blocks)
             self.check_reply_size(len(message.blocks))
             self._reply_positions[message.id] = len(self.entries)
+        elif message.role is Role.TOOL and self.packs_results:
+            message = packed(message)
         self.entries.append(message)
         return self._push(message)
 

@@ -153,7 +153,7 @@ class FileCatalog(Catalog):
                 self._catch_up(*self._open[path])
                 yield
                 continue
-            file = LogFile(path)
+            file = LogFile(path, only_figures=True)
             try:
                 yield from (None for _ in file.pieces())
             except Unreadable:

@@ -27,7 +27,7 @@ class DetailsTask(NamedTuple):
 
 def read_details(task: DetailsTask) -> bytes:
     """An encoded list of `SessionDetails`. It is empty if the file has become unreadable since its bills were read."""
-    file = LogFile(task.path)
+    file = LogFile(task.path, only_figures=True)
     try:
         file.read()
     except Unreadable:

@@ -32,9 +32,10 @@ def line_list(numbers: Sequence[int]) -> str:
 
 
 class LogFile:
-    def __init__(self, path: Path) -> None:
-        self.path = path
-        self.reader = LogReader()
+    def __init__(self, path: Path, *, only_figures: bool = False) -> None:
+        """With `only_figures` it needs less memory, and the text of results cannot be shown."""
+        self.path, self._only_figures = path, only_figures
+        self.reader = LogReader(only_figures=only_figures)
         self.size_bytes = 0  # So much has been read.
         self.mark: Mark | None = None  # The file had this mark when the last reading began.
         self._tail = b""
@@ -59,19 +60,22 @@ class LogFile:
                     yield len(piece)
             self.reader.pause()
         except (OSError, MemoryError, Unreadable) as error:
-            self.reader, self.size_bytes, self._tail = LogReader(), 0, b""
+            self._start_over()
             if isinstance(error, OSError):
                 raise Unreadable(f"it cannot be read ({error.strerror})") from error
             if isinstance(error, MemoryError):
                 raise Unreadable("it does not fit in memory") from None
             raise
 
+    def _start_over(self) -> None:
+        self.reader, self.size_bytes, self._tail = LogReader(only_figures=self._only_figures), 0, b""
+
     def _seek(self, file: BinaryIO, size_bytes: int) -> None:
         if not self.size_bytes:
             return
         file.seek(self.size_bytes - len(self._tail))
         if not self.reader.can_go_on or size_bytes <= self.size_bytes or file.read(len(self._tail)) != self._tail:
-            self.reader, self.size_bytes, self._tail = LogReader(), 0, b""
+            self._start_over()
             file.seek(0)
 
 

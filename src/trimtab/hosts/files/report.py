@@ -1,4 +1,4 @@
-"""What `trimtab stats --json` and `trimtab replay --json` say of a session. The keys are public."""
+"""What `trimtab stats --json` says of a session. The keys are public."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -22,7 +22,6 @@ from trimtab.formats.logs.bills import Bill, bill_of
 from trimtab.hosts.files.sessions import FileSession, full_listing
 from trimtab.models.pricing import PriceList, billed_calls
 from trimtab.reports.ledger import settle
-from trimtab.reports.replay import Replay
 from trimtab.reports.totals import cost_json, rounded, usage_json
 from trimtab.sessions.catalog import Listing
 
@@ -173,29 +172,6 @@ def stats_json(stats: Stats) -> Json:
         ],
         "damaged_lines": stats.damaged_lines,
         "unknown_types": stats.unknown,
-    }
-
-
-def replay_json(session: FileSession, replay: Replay) -> Json:
-    bills = {"without_pruning": replay.plain, "with_pruning": replay.pruned}
-    return {
-        "path": str(session.file.path),
-        "id": session.id,
-        "format": session.facts.agent,
-        "simulated": True,
-        "requests": len(replay.steps),
-        **{name: {"prompt_tokens": bill.tokens, "cost_usd": rounded(bill.usd)} for name, bill in bills.items()},
-        "rewrites": [
-            {
-                "request": rewrite.request + 1,
-                "reason": rewrite.reason,
-                "cuts": [
-                    {"kind": cut.kind, "tool": cut.tool, "call": cut.label, "freed_tokens": cut.freed_tokens}
-                    for cut in rewrite.cuts
-                ],
-            }
-            for rewrite in replay.rewrites
-        ],
     }
 
 

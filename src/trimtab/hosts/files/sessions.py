@@ -102,11 +102,13 @@ def read_sessions(
     store: Store,
     on_failure: Callable[[Path, Unreadable], None],
     on_piece: Callable[[int], None],
+    *,
+    only_figures: bool = False,
 ) -> Iterator[list[FileSession]]:
     """The sessions of each file in turn, so that only one file is in memory."""
     names = SessionNames()
     for candidate in found:
-        file = LogFile(candidate.path)
+        file = LogFile(candidate.path, only_figures=only_figures)
         try:
             for size_bytes in file.pieces():
                 on_piece(size_bytes)

@@ -55,7 +55,7 @@ def read_bills(path: Path, earlier: FileBills | None = None) -> FileBills:
         with path.open("rb", buffering=BUFFER_BYTES) as file:
             return _skim(file, mark, _resume(file, mark, earlier) or Bookmark(_skimmer_for(file)))
     except (_NeedsFullReader, OSError, Unreadable, msgspec.ValidationError):
-        log = LogFile(path)
+        log = LogFile(path, only_figures=True)
         log.read()
         return FileBills(mark, list(map(bill_of, log.reader.transcripts)), log.reader.damaged_lines)
 

@@ -1,0 +1,108 @@
+"""`trimtab report` beside ccusage, and the time and memory of the other commands on costs.
+
+The logs are 175 MB of made-up Claude Code sessions, or those under the folder in BENCH_CLAUDE_DIR (which holds
+`projects`). Each command runs as a process, in turns with the others, and the best of 5 counts. The first run starts
+without an index. Before each later one, a session has gained a request.
+"""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import NamedTuple
+
+from benchmarks._logs import steps, write_until
+from tests.support.logs import START_S, Step, claude_code, jsonl, pi, write
+
+MB = 10**6
+ROUNDS, SESSIONS, STEPS = 5, 175, 140
+TRIMTAB = (sys.executable, "-m", "trimtab")
+CCUSAGE = Path(__file__).parents[1] / ".tools" / "ccusage" / "node_modules" / "@ccusage"
+
+
+class Run(NamedTuple):
+    wall_s: float
+    cpu_s: float
+    peak_mb: float
+    output: bytes
+
+
+def run(command: Sequence[object], environ: dict[str, str], given: bytes = b"") -> Run:
+    """It needs `wait4`, which Windows lacks."""
+    start = time.perf_counter()
+    process = subprocess.Popen(list(map(str, command)), env=environ, stdin=subprocess.PIPE, stdout=subprocess.PIPE)
+    process.stdin.write(given)
+    process.stdin.close()
+    output = process.stdout.read()
+    _, status, used = os.wait4(process.pid, 0)
+    assert status == 0, command
+    peak_mb = used.ru_maxrss * (1 if sys.platform == "darwin" else 1024) / MB
+    return Run(time.perf_counter() - start, used.ru_utime + used.ru_stime, peak_mb, output)
+
+
+def session(number: int, count: int = STEPS) -> Iterator[dict]:
+    """ccusage takes a reply only with the ids that the real API gives."""
+    start_s = START_S + number * 20_000
+    timed = (replace(step, time_s=start_s + 10 * n) for n, step in enumerate(steps(count, seed=number)))
+    for row in claude_code(timed, f"session-{number}"):
+        if row["type"] == "assistant":
+            row["message"]["id"] += f"_{number:020}"
+            row["requestId"] = row["message"]["id"].replace("msg", "req")
+        yield row
+
+
+def compare(config: Path, environ: dict[str, str]) -> None:
+    ccusage = next(CCUSAGE.glob("*/bin/ccusage"))
+    ccusage.chmod(0o755)
+    growing = config / "projects" / "benchmark" / "growing.jsonl"
+    rounds = []
+    for _ in range(ROUNDS):
+        shutil.rmtree(environ["TRIMTAB_HOME"], ignore_errors=True)
+        write(growing, session(SESSIONS, 1))
+        first = run([*TRIMTAB, "report", "--json"], environ)
+        write(growing, session(SESSIONS, 2))
+        later = run([*TRIMTAB, "report", "--json"], environ)
+        rounds.append((first, later, run([ccusage, "claude", "daily", "--json", "--offline"], environ)))
+    first, later, theirs = map(min, zip(*rounds, strict=True))
+    for what, ours, target in (("first run", first, "at most 2 times"), ("later run", later, "below 1")):
+        measured = f"{ours.wall_s:.2f} s, {ours.wall_s / theirs.wall_s:.1f} times ccusage's {theirs.wall_s:.2f} s"
+        print(
+            f"| `report`, totals by day, {what} | {measured} (CPU: {ours.cpu_s / theirs.cpu_s:.1f} times) | {target} |"
+        )
+    our_usd = sum(json.loads(line)["cost_usd"] for line in later.output.splitlines())
+    their_usd = json.loads(theirs.output)["totals"]["totalCost"]
+    print(f"| `report`, total cost | ${our_usd:,.2f}, and ${their_usd:,.2f} by ccusage | the same |")
+    first, later = (run([*TRIMTAB, "report"], environ) for _ in range(2))
+    print(f"| `report`, with what each thing cost | {first.wall_s:.1f} s, and later {later.wall_s:.2f} s | |")
+
+
+def main(folder: Path) -> None:
+    config = folder / "claude"
+    environ = {"HOME": str(folder), "TRIMTAB_HOME": str(folder / "trimtab"), "CLAUDE_CONFIG_DIR": str(config)}
+    environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")  # An installed package has its bytecode.
+    # One emoji makes Python store a whole result at four bytes a character, so this is the worst case.
+    with_emoji = (Step(step.prompt, step.text, (f"{step.outputs[0]} 🎉",)) for step in steps(10**6))
+    large = write_until(folder / "large.jsonl", pi(with_emoji), 300 * MB)
+    peaks = [f"{run([*TRIMTAB, name, large], environ).peak_mb:.0f} MB" for name in ("stats", "report")]
+    print(f"| Memory of `stats` and of `report` on one log of 300 MB | {' and '.join(peaks)} | well under 1,100 MB |")
+    large.unlink()
+    if real := os.environ.get("BENCH_CLAUDE_DIR"):
+        shutil.copytree(Path(real) / "projects", config / "projects")
+    else:
+        for number in range(SESSIONS):
+            write(config / "projects" / "shop" / f"{number}.jsonl", session(number))
+    compare(config, environ)
+    given = jsonl([{"session_id": "s", "transcript_path": str(next(config.rglob("*.jsonl")))}])
+    status = min(run([*TRIMTAB, "status"], environ, given) for _ in range(2 * ROUNDS))
+    print(f"| `trimtab status` | {1000 * status.wall_s:.0f} ms (CPU: {1000 * status.cpu_s:.0f} ms) | 150 ms |")
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        main(Path(scratch))
