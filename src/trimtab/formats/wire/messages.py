@@ -145,11 +145,6 @@ class Messages(Dialect):
         return {"type": "error", "error": {"type": ERROR_TYPES.get(status, "api_error"), "message": message}}
 
 
-def wants_long_cache(body: Object) -> bool:
-    """Whether the history is marked for the one-hour cache, which costs more to write."""
-    return Messages().cache_ttl_s(body) == 3600
-
-
 def _is_billing(part: Json) -> bool:
     return string(part, "text").startswith(BILLING_LINE)
 
