@@ -7,7 +7,7 @@ from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Reasoning, Role, Source
 from trimtab.context.originals import restore
 from trimtab.editing.operations import BringBack
-from trimtab.pruning.receipts import has_evidence
+from trimtab.pruning.rules.receipts import has_evidence
 from trimtab.settings.pruning import PruningSettings
 
 

@@ -10,7 +10,7 @@ from trimtab.context.log import Measurement
 from trimtab.context.message import Reasoning
 from trimtab.context.prices import CachePrices
 from trimtab.context.usage import Usage
-from trimtab.pruning import draft
+from trimtab.pruning.judge import scores
 from trimtab.pruning.reasons import SCHEDULE
 
 
@@ -133,7 +133,7 @@ def test_a_new_result_that_can_fit_is_shown_whole():
 
 @pytest.mark.parametrize("binds", [False, True])
 def test_lost_reasoning_counts_as_a_cost_of_a_rewrite(binds):
-    loop = Loop(SHORT_CACHE, capabilities=HostCapabilities(binds_reasoning=binds))
+    loop = Loop(SHORT_CACHE, capabilities=HostCapabilities(binds_reasoning=binds), drop_old_reasoning=False)
     for n in range(5):
         loop.run(call("bash", command="make"), "ok", blocks=[Reasoning(prose(n))])
     loop.run(call("bash", command="make"), listing("build", 500))
@@ -162,8 +162,8 @@ def test_the_same_history_gives_the_same_batch():
 
 @pytest.mark.parametrize("options", [{}, {"soft_limit": 2000}])
 def test_the_results_scored_grow_with_the_steps_and_not_with_their_square(monkeypatch, options):
-    scored, sheet = [], draft.ResultFeatures
-    monkeypatch.setattr(draft, "ResultFeatures", lambda *arguments: scored.append(1) or sheet(*arguments))
+    scored, sheet = [], scores.ResultFeatures
+    monkeypatch.setattr(scores, "ResultFeatures", lambda *arguments: scored.append(1) or sheet(*arguments))
     loop = Loop(SHORT_CACHE, **options)
     for n in range(300):
         loop.run(call("bash", command=f"make {n}"), prose(n, 12), said=prose(-n, 4))

@@ -1,5 +1,6 @@
 import json
 import re
+from itertools import accumulate, pairwise, product
 
 import pytest
 from hypothesis import given
@@ -11,7 +12,9 @@ from tests.support.pruning import Loop, code, prose, with_line
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Opaque, Role, Source, Text
 from trimtab.context.originals import restore
-from trimtab.pruning import pieces, trims
+from trimtab.pruning.judge import lines as text_lines
+from trimtab.pruning.judge.scores import MARK_CHARS, Passage
+from trimtab.pruning.rules import excerpts
 from trimtab.store.sessions import Store
 
 
@@ -138,16 +141,45 @@ def test_text_that_looks_like_a_marker_is_text():
     assert not loop.is_whole(old) and loop.assessment(old).kept_lines[0].start == 0
 
 
-LINES = st.sampled_from(["", "a", "b c\r", "[line 2 hidden]", "[lines 2-3 hidden]", "🙂" * 1100, "x, y\\n" * 250])
+LINES = st.sampled_from(["", "a", "b c\r", "[line 2 hidden]", "[lines 2-3 hidden]", "🙂" * 1100, "x, y " * 250])
+
+
+def spans_of(pieces, flags):
+    """The ranges of the flagged pieces, with neighbours joined."""
+    spans = []
+    for (start, stop), flag in zip(pairwise(accumulate(map(len, pieces), initial=0)), flags, strict=True):
+        if flag:
+            spans.append((spans.pop()[0] if spans and spans[-1][1] == start else start, stop))
+    return tuple(spans)
 
 
 @given(st.lists(LINES, min_size=1, max_size=8).map("\n".join).filter(bool), st.data())
-def test_what_stays_is_verbatim_and_can_be_read_back(text, data):
-    parts = pieces.split(text)
-    kept = data.draw(st.lists(st.booleans(), min_size=len(parts), max_size=len(parts)))
-    shown, at = trims.render(parts, kept, "id", "note"), 0
-    assert "".join(parts) == text and ("[trimtab id " in shown) != all(kept)
-    for part in (part for part, stays in zip(parts, kept, strict=True) if stays):
-        at = shown.index(part, at) + len(part)
-    again = trims.read_back(parts, shown, "id")
-    assert again == kept or (again is None and "hidden" in text) or trims.render(parts, again, "id", "note") == shown
+def test_what_stays_is_verbatim_and_a_trim_from_the_first_release_can_be_read_back(text, data):
+    pieces = text_lines.split(text)
+    flags = data.draw(st.lists(st.booleans(), min_size=len(pieces), max_size=len(pieces)))
+    kept = spans_of(pieces, flags)
+    shown, at = excerpts.render(text, kept, "id", "note"), 0
+    assert "".join(pieces) == text and ("[trimtab id " in shown) != all(flags)
+    for start, stop in kept:
+        at = shown.index(text[start:stop], at) + stop - start
+    again = excerpts.read_back(text, shown)
+    assert again == kept or (again is None and "hidden" in text) or excerpts.render(text, again, "id", "note") == shown
+
+
+@given(st.lists(st.tuples(st.integers(1, 80), st.sampled_from([0, 5, 40, 200])), min_size=1, max_size=7))
+def test_no_choice_of_lines_is_better_than_the_one_that_is_made(rows):
+    pieces = ["x" * size for size, _ in rows]
+    bounds = list(pairwise(accumulate(map(len, pieces), initial=0)))
+    passages, length = (
+        [Passage(*span, worth) for span, (_, worth) in zip(bounds, rows, strict=True) if worth],
+        bounds[-1][1],
+    )
+
+    def value(kept):
+        edges = [0, *(edge for span in kept for edge in span), length]
+        gaps = sum(start < stop for start, stop in zip(edges[::2], edges[1::2], strict=True))
+        worth = sum(p.worth for p in passages if any(start <= p.start and p.stop <= stop for start, stop in kept))
+        return worth - sum(stop - start for start, stop in kept) - gaps * MARK_CHARS
+
+    best = max(value(spans_of(pieces, flags)) for flags in product([False, True], repeat=len(pieces)))
+    assert value(excerpts.choose(passages, (), [(0, length)], length, 1)) == best

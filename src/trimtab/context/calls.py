@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 from trimtab.context import shell
+from trimtab.context.carriers import names_rules_file
 from trimtab.context.message import Call
 
 
@@ -61,11 +62,6 @@ _NOT_BASH = frozenset({"powershell", "pwsh", "writestdin"})
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "target_file", "file", "filename")
 _PATCHED = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\\"]+)")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\\n]|\\["\\nt])*+")""")
-_INSTRUCTIONS = re.compile(
-    r"\b(?:AGENTS?|CLAUDE|GEMINI|QWEN|SKILL|CONVENTIONS|copilot-instructions)(?:\.\w+)?\.md\b"
-    r"|\.(?:cursor|windsurf|cline)rules\b|\b(?:skills|rules)(?:[/\\]++[\w.-]++){1,3}(?:(?<=\.md)|(?<=\.mdc))",
-    re.IGNORECASE,
-)
 
 
 def tool_key(name: str) -> str:
@@ -116,7 +112,7 @@ def classify(call: Call) -> Action:
         action = Action(kind, kind in _READING_KINDS, viewed=paths if kind is Kind.VIEW else ())
     # A search, a listing or a diff that names such a file is work on it, not a reading of the rules.
     may_print = action.kind in (Kind.RUN, Kind.OTHER, Kind.VIEW) and (action.viewed or not action.written)
-    if may_print and _INSTRUCTIONS.search(call.arguments):
+    if may_print and names_rules_file(call.arguments):
         return Action(Kind.INSTRUCTIONS, action.reads_only, action.viewed, action.written)
     return action
 

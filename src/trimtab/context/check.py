@@ -1,5 +1,6 @@
 """The one gate between a proposed change and a host."""
 
+from collections import Counter
 from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
 
@@ -98,14 +99,19 @@ def _check_pairing(before: Surface, after: Surface, log: Log | None) -> None:
         raise Refusal("unbalanced_edit")
 
 
-def _flaws(messages: Sequence[Message]) -> set[tuple[str, str, str | None]]:
-    """Calls without a result, results without a call, and results that are parted from their call."""
-    calls = {(message.origin, call.id) for message in messages for call in message.calls}
-    results = {message.origin for message in messages if message.role is Role.TOOL}
-    flaws: set[tuple[str, str, str | None]] = set()
+def _flaws(messages: Sequence[Message]) -> Counter[tuple[str, str, str | None]]:
+    """Calls without a result, results without a call, and results that are parted from their call.
+
+    They are counted, because parallel calls may share an id.
+    """
+    unanswered = Counter((message.origin, call.id) for message in messages for call in message.calls)
+    orphans = {message.origin for message in messages if message.role is Role.TOOL}
+    flaws = Counter[tuple[str, str, str | None]]()
     for head, result, call in pairs(messages):
-        calls.discard((messages[head].origin, call.id))
-        results.discard(messages[result].origin)
-        if result > head + 1 and any(between.role is not Role.TOOL for between in messages[head + 1 : result]):
-            flaws.add(("parted", messages[result].origin, call.id))
-    return flaws | {("unanswered", *call) for call in calls} | {("orphan", origin, None) for origin in results}
+        unanswered[messages[head].origin, call.id] -= 1
+        orphans.discard(messages[result].origin)
+        if any(between.role is not Role.TOOL for between in messages[head + 1 : result]):
+            flaws["parted", messages[result].origin, call.id] += 1
+    flaws.update(("unanswered", origin, call_id) for origin, call_id in unanswered.elements())
+    flaws.update(("orphan", origin, None) for origin in orphans)
+    return flaws

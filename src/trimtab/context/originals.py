@@ -7,6 +7,7 @@ deleted or overwrote, an abandoned branch, or another session.
 import re
 from collections.abc import Iterable, Iterator
 
+from trimtab.context.calls import argument_text
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Opaque, Role
 
@@ -35,6 +36,25 @@ def restore(origin: str, in_view: Iterable[Message], log: Log) -> str | None:
                 covered = origin in log.covers
                 return transcript(behind(candidate, log)) if covered else log.whole(candidate).text
     return None
+
+
+def restored_images(origin: str, in_view: Iterable[Message], log: Log) -> list[Opaque]:
+    """The images that pruning took from the result with this id."""
+    original = next((found for found in hidden_originals(in_view, log) if found.origin == origin), None)
+    return images_of(original) if original else []
+
+
+def images_of(message: Message) -> list[Opaque]:
+    return [block for block in message.blocks if type(block) is Opaque and block.kind == "image"]
+
+
+def searchable_lines(message: Message) -> Iterator[tuple[str, str]]:
+    """Each line of an original with its place: `:N` in the text, or the name of the call whose arguments hold it."""
+    for number, line in enumerate(message.text.split("\n"), 1):
+        yield f":{number}", line
+    for call in message.calls:
+        for line in argument_text(call).split("\n"):
+            yield f" ({call.name} call)", line
 
 
 def transcript(messages: Iterable[Message]) -> str:

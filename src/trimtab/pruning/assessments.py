@@ -1,31 +1,45 @@
 """What pruning makes of each result, for people to see."""
 
 import math
-from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property, partial
+from typing import NamedTuple
 
+from trimtab.context.change import Reason
 from trimtab.context.message import Message, Role, Source
-from trimtab.pruning import pieces, receipts, trims
-from trimtab.pruning.draft import Draft, Finding
-from trimtab.pruning.plan import Assessment, Verdict
+from trimtab.pruning.costs import RewriteCosts
+from trimtab.pruning.guards import GuardOverride, guard
+from trimtab.pruning.index import Span
+from trimtab.pruning.plan import Assessment
+from trimtab.pruning.planner import CutPlanner
+from trimtab.pruning.rules import excerpts, images
+from trimtab.pruning.rules.trims import visible_ranges
+
+
+class _Outlook(NamedTuple):
+    """What a trim would make of a result's original."""
+
+    circumstances: object  # The outlook is worked out again when these change.
+    reason: str
+    worth: float
+    kept: tuple[Span, ...]
 
 
 @dataclass
-class Memory:
-    """What lasts from one look to the next, by origin."""
+class AssessmentCache:
+    """What lasts from one look to the next, by origin. No plan depends on it."""
 
-    blockers: dict[str, str | None] = field(default_factory=dict)  # in the last batch that was drafted
-    findings: dict[str, tuple[object, Finding]] = field(default_factory=dict)  # with the circumstances then
+    blockers: dict[str, str | None] = field(default_factory=dict)  # These kept results out of the last planned batch.
+    outlooks: dict[str, _Outlook] = field(default_factory=dict)
 
 
 class Assessments(Mapping[str, Assessment]):
     """A page shows a few results of thousands, so each is scored when it is looked up."""
 
-    def __init__(self, draft: Draft, price: float, memory: Memory) -> None:
-        self._draft, self._price, self._memory = draft, price, memory
-        self._ledger, self._log = draft.ledger, draft.ledger.log
+    def __init__(self, planner: CutPlanner, cache: AssessmentCache) -> None:
+        self._planner, self._snapshot, self._cache = planner, planner.snapshot, cache
+        self._price = RewriteCosts(planner.snapshot).price
 
     def __iter__(self) -> Iterator[str]:
         return iter(self._results)
@@ -34,41 +48,51 @@ class Assessments(Mapping[str, Assessment]):
         return len(self._results)
 
     def __getitem__(self, origin: str) -> Assessment:
-        draft, result = self._draft, self._results[origin]
-        whole, remote = self._log.whole(result), draft.situation.verdicts.get(origin, Verdict()).needed
-        finding = self._finding(whole)
-        needed = 1 - math.exp(-finding.worth) if remote is None else remote
-        assessment = partial(Assessment, needed, draft.effect(origin), "local" if remote is None else "jev")
-        if self._log.surface.current(origin) is None or (whole is not result and receipts.is_for_result(result)):
-            return assessment("receipt", True, "finished_read")
-        guarded = draft.guard(result)
-        blocker = "protected" if guarded else draft.blocker(result)
-        blocker = blocker or self._memory.blockers.get(origin)
+        snapshot, receipts, (result, shown) = self._snapshot, self._planner.receipts, self._results[origin]
+        whole, remote = snapshot.log.whole(result), snapshot.verdict(result).needed
+        outlook = self._outlook(whole)
+        needed = 1 - math.exp(-outlook.worth) if remote is None else remote
+        assessment = partial(Assessment, needed, receipts.effect(result), "local" if remote is None else "jev")
+        cut = snapshot.index.cut_behind(shown)
+        done = cut.reason if cut else None
+        if shown is not result or done is Reason.RECEIPT:
+            return assessment("receipt", True, "spent_write" if done is Reason.SPENT_WRITE else "finished_read")
+        guarded = guard(result, snapshot)
+        blocker = "protected" if guarded else receipts.blocker(result) or self._cache.blockers.get(origin)
         if whole is not result:
-            parts = pieces.split(whole.text)
-            if (kept := trims.read_back(parts, result.text, origin)) is None:
+            if (kept := visible_ranges(result, snapshot.index)) is None:
                 return assessment("keep", False, "host_shortened", (), "protected")
-            reason = finding.reason if finding.reason in ("duplicate", "superseded") else "low_value"
-            return assessment("trim", True, reason, trims.kept_lines(parts, kept), blocker)
-        if guarded or finding.reason in ("small", "needed"):
-            return assessment("keep", False, guarded or finding.reason, (), blocker)
-        return assessment("trim", False, finding.reason, finding.kept_lines, blocker)
+            reason = outlook.reason if outlook.reason in ("duplicate", "superseded") else "low_value"
+            reason = "old_image" if done is Reason.OLD_IMAGE else reason
+            return assessment("trim", True, reason, excerpts.kept_lines(whole.text, kept), blocker)
+        if result.image_tokens and origin in self._old_images:
+            return assessment("trim", False, "old_image", excerpts.kept_lines(whole.text, outlook.kept), blocker)
+        if guarded or outlook.reason in ("small", "needed"):
+            return assessment("keep", False, guarded or outlook.reason, (), blocker)
+        return assessment("trim", False, outlook.reason, excerpts.kept_lines(whole.text, outlook.kept), blocker)
 
     @cached_property
-    def _results(self) -> dict[str, Message]:
-        covers, outputs = self._log.covers, self._ledger.outputs
+    def _results(self) -> dict[str, tuple[Message, Message]]:
+        """Each result, and the message in view that is it or stands for it."""
+        covers, outputs = self._snapshot.log.covers, self._snapshot.index.outputs
         return {
-            result.origin: result
-            for message in self._log.surface
-            for result in (covers.get(message.origin, ()) if message.source is Source.RECEIPT else (message,))
+            result.origin: (result, shown)
+            for shown in self._snapshot.messages
+            for result in (covers.get(shown.origin, ()) if shown.source is Source.RECEIPT else (shown,))
             if result.role is Role.TOOL and result.origin in outputs
         }
 
-    def _finding(self, whole: Message) -> Finding:
+    @cached_property
+    def _old_images(self) -> set[str]:
+        return {self._snapshot.messages[at].origin for at in images.replaced(self._snapshot, 0, GuardOverride.NONE)}
+
+    def _outlook(self, whole: Message) -> _Outlook:
         """Scores drift slowly, so they are renewed when the result's age doubles or the goal changes."""
-        ledger, origin, findings = self._ledger, whole.origin, self._memory.findings
-        age, verdict = ledger.age(ledger.outputs[origin]), self._draft.situation.verdicts.get(origin)
-        circumstances = (whole.id, age.bit_length(), ledger.turn, verdict, ledger.twin(whole) is None)
-        if origin not in findings or findings[origin][0] != circumstances:
-            findings[origin] = circumstances, self._draft.find(whole, self._price, Counter())._replace(trimmed=None)
-        return findings[origin][1]
+        snapshot, outlooks = self._snapshot, self._cache.outlooks
+        doublings, has_twin = snapshot.age(whole).bit_length(), snapshot.index.has_later_twin(whole)
+        circumstances = (whole.id, doublings, snapshot.index.turn, snapshot.verdict(whole), has_twin)
+        if whole.origin not in outlooks or outlooks[whole.origin].circumstances != circumstances:
+            reason, worth, cut = self._planner.trims.find(0, whole, self._price)
+            kept = (cut.kept or ()) if cut else ((0, len(whole.text)),)
+            outlooks[whole.origin] = _Outlook(circumstances, reason, worth, kept if whole.text else ())
+        return outlooks[whole.origin]

@@ -1,69 +1,115 @@
-"""What a rewrite costs and what it is likely to save, in uncached input tokens."""
+"""Decides whether a batch is due, and why. The decision rests on the snapshot alone, and never on an earlier call."""
 
-from collections.abc import Callable
-from functools import cached_property
+import math
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from trimtab.context.message import Message, Reasoning, block_tokens
-from trimtab.pruning.ledger import ResultIndex
-from trimtab.pruning.plan import PruneInput
+from trimtab.pruning import pressure
+from trimtab.pruning.costs import Effect, RewriteCosts
+from trimtab.pruning.planner import CutPlanner
+from trimtab.pruning.rules.cut import Cut, freed_tokens
+from trimtab.pruning.snapshot import Snapshot
 
-# The requests still to come. A session that has lasted long is likely to last longer.
-HORIZON_BASE, HORIZON_SLOPE, HORIZON_MOST = 15, 0.7, 80
-PAUSING_SHARE = 0.6  # a cache that has gone cold once will soon offer another free rewrite, so waiting costs less
-# What it costs when the model misses something. A fetch and one more request cost less: the rest is for quality.
-NEED_WRITTEN_TOKENS, NEED_CACHED_TOKENS = 8_000, 170_000
-MIN_HIT = 0.02  # a token takes up room even where the cache is free
-REASONING_PRICE = 2  # output costs about five times as much as input, and not all of it is thought again
-MARGIN = 1.3  # the saving is a guess and the cost is certain
-MIN_GAIN_TOKENS = 1000
+LOOK_BACK_MESSAGES = 600  # A rewrite of a warm cache starts no further back than this.
+LOOK_GROWTH = 1.15
 
 
-class Effect(NamedTuple):
-    freed_tokens: float = 0
-    risk: float = 0  # the needs that it is expected to cost
+class Decision(NamedTuple):
+    cuts: Sequence[Cut]
+    reason: str
 
 
-class RewriteCosts:
-    def __init__(self, ledger: ResultIndex, situation: PruneInput) -> None:
-        self._ledger, self._situation, self._messages = ledger, situation, ledger.log.surface.messages
-        prices = situation.model.cache
-        self.is_cold = ledger.cache.is_cold(situation.now, situation.model)
-        horizon = min(HORIZON_BASE + HORIZON_SLOPE * ledger.step, HORIZON_MOST)
-        horizon *= PAUSING_SHARE if ledger.cache.longest_pause_s > prices.ttl_s else 1
-        hit = max(prices.hit, MIN_HIT)
-        self._token_cost = prices.write + horizon * prices.hit  # of one that a rewrite keeps
-        self._need_cost = NEED_WRITTEN_TOKENS * prices.write + NEED_CACHED_TOKENS * hit
-        self._premium = max(prices.write - prices.hit, 0)
-        self.price = (prices.write + horizon * hit) / self._need_cost  # of a token, in needs
-
-    def best_start(self, earliest: int, effect_at: Callable[[int], Effect]) -> int | None:
-        """The position from which cutting pays best, if it pays at all. A later start keeps more of the cache."""
-        messages, situation = self._messages, self._situation
-        hits = self._ledger.cache.hits(situation.now, situation.model)
-        # Before the first request nothing is known of the cache, so it counts as warm, and as lost in whole.
-        cached = hit = next(hits) if self._ledger.log.requests else len(messages)
-        best, best_gain, gain, loses_reasoning = None, float(MIN_GAIN_TOKENS), 0.0, False
-        for at in reversed(range(earliest, len(messages))):
-            freed, risk = effect_at(at)
-            premium = self._premium if at < cached else 0
-            gain += freed * (self._token_cost + (MARGIN - 1) * premium) - risk * self._need_cost
-            gain -= messages[at].tokens * MARGIN * premium
-            if situation.capabilities.binds_reasoning and (reasoning := _reasoning_tokens(messages[at])):
-                gain, loses_reasoning = gain - reasoning * REASONING_PRICE, True
-            # Reasoning cannot be left out in the middle, so all of it goes, and the cache from its start.
-            if gain > best_gain and not (loses_reasoning and at > self._first_reasoning):
-                while hit > at:
-                    hit = next(hits, 0)
-                resent = sum(message.tokens for message in messages[hit : min(at, cached)])
-                if (net := gain - resent * MARGIN * self._premium) > best_gain:
-                    best, best_gain = at, net
-        return best
-
-    @cached_property
-    def _first_reasoning(self) -> int:
-        return next(at for at, message in enumerate(self._messages) if _reasoning_tokens(message))
+def soft_limit_tokens(snapshot: Snapshot) -> int | None:
+    return snapshot.settings.soft_limit.in_tokens(snapshot.input.model.limit_tokens)
 
 
-def _reasoning_tokens(message: Message) -> int:
-    return sum(block_tokens(block) + 1 for block in message.blocks if type(block) is Reasoning)
+def decide(planner: CutPlanner, added_tokens: int = 0) -> Decision:
+    """`added_tokens` will be in the prompt besides what the snapshot holds."""
+    snapshot, costs = planner.snapshot, RewriteCosts(planner.snapshot)
+    used = max(snapshot.size.used_tokens + added_tokens, snapshot.input.refused_tokens or 0)
+    limit, ceiling = soft_limit_tokens(snapshot), pressure.ceiling_tokens(snapshot)
+    is_full = ceiling is not None and used + snapshot.size.margin_tokens > ceiling
+    if (is_full or snapshot.input.refused_tokens) and (cuts := pressure.to_fit(planner, costs.price, used)):
+        return Decision(cuts, "over_window")
+    if snapshot.input.forced:
+        cuts = pressure.to_free(planner, costs.price, pressure.limit_goal(planner, used, min(limit or used, used)))
+        return Decision(cuts, "forced" if cuts else "nothing_to_prune")
+    rewrite_step, least_steps = snapshot.index.rewrite_step, snapshot.policy.steps_between_rewrites
+    if not costs.is_cold and rewrite_step is not None and snapshot.step - rewrite_step < least_steps:
+        return Decision((), "too_soon")
+    is_worth_a_look = costs.is_cold or _is_worth_a_look(snapshot)
+    # A gentle batch may be scored in vain, step after step. Any other reaches its goal.
+    is_due = limit is not None and used > limit and (is_worth_a_look or not pressure.is_gentle(snapshot, limit))
+    if limit is not None and is_due and (cuts := cuts_over_limit(planner, costs.price, used, limit)):
+        return Decision(cuts, "over_limit")
+    if is_worth_a_look and (cuts := profitable_cuts(planner, costs)):
+        return Decision(cuts, "cache_cold" if costs.is_cold else "pays")
+    return Decision((), _why_not(snapshot, used, limit, is_full))
+
+
+def _why_not(snapshot: Snapshot, used: int, limit: int | None, is_full: bool) -> str:
+    model = snapshot.input.model
+    if limit is None:
+        return "window_unknown"
+    if model.window_tokens is not None and used > model.window_tokens and not model.is_window_confirmed:
+        return "window_unconfirmed"
+    if is_full:
+        return "nothing_to_prune"
+    if used > limit:
+        return "frees_too_little"
+    return "would_not_pay" if _settled_output_tokens(snapshot, snapshot.step) else "too_early"
+
+
+def _is_worth_a_look(snapshot: Snapshot) -> bool:
+    """Scoring is costly, and a batch that did not pay a step ago seldom pays now.
+
+    So trimtab looks again only when the steps since the last rewrite, or the output in them, have grown by a share.
+    """
+    if not snapshot.is_ordinary_step:
+        return True
+    last_rewrite = snapshot.index.rewrite_step or 0
+    steps, before = snapshot.step - last_rewrite, _settled_output_tokens(snapshot, last_rewrite)
+    tokens, earlier_tokens = (_settled_output_tokens(snapshot, snapshot.step - back) - before for back in (0, 1))
+    has_grown = _level(steps) > _level(steps - 1) or _level(tokens) > _level(earlier_tokens)
+    return has_grown or steps == snapshot.policy.steps_between_rewrites
+
+
+def _settled_output_tokens(snapshot: Snapshot, step: int) -> int:
+    """The size of all results that were old enough to be cut at a step."""
+    return snapshot.index.output_tokens(step - max(snapshot.settings.preserve_recent, 1))
+
+
+def _level(amount: int) -> int:
+    return int(math.log(max(amount, 1), LOOK_GROWTH))
+
+
+def cuts_over_limit(planner: CutPlanner, price: float, used: int, limit: int) -> Sequence[Cut]:
+    """A batch that frees too little to last is not made, since the next would follow at once."""
+    least, goal = planner.snapshot.policy.lasting_share * used, pressure.limit_goal(planner, used, limit)
+    cuts = pressure.to_limit(planner, price, goal, limit) if goal >= least else ()
+    return cuts if freed_tokens(cuts) >= least else ()
+
+
+def profitable_cuts(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
+    """Lines are scored only once a guess says that a rewrite may pay."""
+    snapshot = planner.snapshot
+    earliest = 0 if costs.is_cold else max(len(snapshot.messages) - LOOK_BACK_MESSAGES, 0)
+    cuts, rewrite = list[Cut](), None
+    guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price))
+    if costs.is_cold or guessed:
+        start = guessed.start if guessed and not costs.is_cold else 0
+        cuts = planner.cuts_of_text(start, costs.price)
+        rewrite = costs.best_rewrite(start, {cut.start: _effect(cut, snapshot) for cut in cuts})
+    if snapshot.input.capabilities.binds_reasoning:
+        # Dropping only the oldest reasoning is the one rewrite that lets the recent reasoning stay.
+        gentle = costs.best_rewrite(earliest, {}, keeps_recent=True)
+        if gentle and (rewrite is None or gentle.gain_tokens > rewrite.gain_tokens):
+            cuts, rewrite = [], gentle
+    if rewrite is None:
+        return ()
+    return planner.with_reasoning([cut for cut in cuts if cut.start >= rewrite.start], rewrite.start)
+
+
+def _effect(cut: Cut, snapshot: Snapshot) -> Effect:
+    """`best_rewrite` counts reasoning by itself, so what a receipt takes along must not count twice."""
+    return Effect(cut.freed_tokens - sum(map(snapshot.sizes.reasoning_tokens, cut.hidden)), cut.risk)

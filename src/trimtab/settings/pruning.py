@@ -93,6 +93,9 @@ class PruningSettings(Struct, frozen=True, kw_only=True):
     drop_old_reminders: Annotated[
         bool, Meta(description="Replace an agent's reminder, such as a to-do list, with a marker once it is outdated.")
     ] = True
+    parameters_file: Annotated[
+        str | None, Meta(description="A file from `scripts/fit_judge.py` that replaces the local judge's parameters.")
+    ] = None
 
     def __post_init__(self) -> None:
         # msgspec cannot put a bound on an optional number.

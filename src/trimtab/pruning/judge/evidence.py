@@ -1,0 +1,120 @@
+"""What the recent history says about each fact: who has used it, how often it was shown, and which copy counts."""
+
+from collections import Counter
+from collections.abc import Callable, Sequence
+from itertools import repeat
+from typing import NamedTuple
+
+from trimtab.context.calls import argument_text
+from trimtab.context.message import Message, Role, Source
+from trimtab.pruning.index import Arrival, ResultIndex
+from trimtab.pruning.judge import lines
+
+RECENT_CHARS = 800_000  # Only this much of the newest history is read, which bounds the cost of any batch.
+FOCUS_REPLIES = 10
+FOCUS_CHARS = 4000  # Only this much of each message counts towards the focus.
+NEVER = 999  # This stands for the steps or lines since something that has not happened.
+
+
+class Moment(NamedTuple):
+    """The point in a log from which texts are judged."""
+
+    step: int
+    arrivals: int  # Only this many of the first messages are known.
+    changes: int
+
+
+class FactCache:
+    """The facts of the messages that were last asked for, by id. Joined in one string they take little memory."""
+
+    def __init__(self) -> None:
+        self._kept: dict[str, str] = {}
+        self._asked: dict[str, str] = {}
+
+    def facts(self, message: Message) -> list[str]:
+        joined = self._asked.get(message.id, self._kept.get(message.id))
+        if joined is None:
+            joined = "\n".join(lines.facts(words_of(message)))
+        self._asked[message.id] = joined
+        return joined.split("\n") if joined else []
+
+    def forget_others(self) -> None:
+        self._kept, self._asked = self._asked, {}
+
+
+class Evidence:
+    """Of all the copies of a fact that are in view, one is its *holder*, and only that copy is worth keeping.
+
+    The holder is a message that pruning never cuts if there is one, or else the latest call that may become a receipt,
+    or else the latest result. So no batch can hide two copies on the grounds that the other one stays.
+    """
+
+    def __init__(
+        self, index: ResultIndex, moment: Moment, cache: FactCache, may_be_spent: Callable[[Message], bool]
+    ) -> None:
+        self.index, self.step = index, moment.step
+        recent = _recent(index.arrivals[: moment.arrivals])
+        self.first_number = recent[0].number if recent else 0  # Older messages are not covered.
+        self.holders: dict[str, str] = {}  # This maps a fact to the origin of its holder.
+        self.said = Counter[str]()  # This counts the messages in view that hold a fact, other than results.
+        self.copies = Counter[str]()  # This counts the results that held a fact when they came.
+        self.first_steps: dict[str, int] = {}
+        self._count_arrivals(recent, cache)
+        self._find_holders(range(self.first_number, moment.arrivals), cache, may_be_spent)
+        cache.forget_others()
+
+        self.turn = recent[-1].turn if recent else 0
+        goal = next((arrival for arrival in reversed(recent) if arrival.message.source is Source.PERSON), None)
+        self.steps_in_turn = self.step - goal.step if goal else NEVER
+        self.goal_stems = lines.stems(goal.message.text[:FOCUS_CHARS]) if goal else set()
+        outputs = [index.outputs[a.message.origin] for a in recent if a.message.role is Role.TOOL]
+        self.output_tokens = sum(a.message.tokens for a in recent if a.message.role is Role.TOOL)
+        edit_steps = [output.step for output in outputs if output.action.written]
+        self.steps_since_edit = self.step - edit_steps[-1] if edit_steps else NEVER
+        self.focus_names: dict[str, int] = {}  # This says how many replies ago a name was last written.
+        self.focus_stems = Counter[str]()  # This says in how many of the latest messages a stem occurs.
+        self._find_focus(recent)
+
+    def _count_arrivals(self, recent: Sequence[Arrival], cache: FactCache) -> None:
+        for arrival in reversed(recent):
+            if arrival.message.role is Role.TOOL:
+                facts = cache.facts(arrival.message)
+                self.copies.update(facts)
+                self.first_steps.update(zip(facts, repeat(arrival.step)))
+
+    def _find_holders(self, numbers: range, cache: FactCache, may_be_spent: Callable[[Message], bool]) -> None:
+        results, writes, lasting = list[Message](), list[Message](), list[Message]()
+        for message in self.index.log.surface:
+            if (arrival := self.index.arrival_of.get(message.origin)) and arrival.number in numbers:
+                group = results if message.role is Role.TOOL else writes if may_be_spent(message) else lasting
+                group.append(message)
+        for message in (*results, *writes, *lasting):
+            facts = cache.facts(message)
+            self.holders.update(zip(facts, repeat(message.origin)))
+            if message.role is not Role.TOOL:
+                self.said.update(facts)
+
+    def _find_focus(self, recent: Sequence[Arrival]) -> None:
+        """The focus is what the model and the person have been talking about."""
+        for arrival in reversed(recent):
+            replies_ago = recent[-1].step - arrival.step
+            if replies_ago == FOCUS_REPLIES:
+                break
+            if arrival.message.source in (Source.PERSON, Source.MODEL):
+                text = words_of(arrival.message)[:FOCUS_CHARS]
+                self.focus_names = dict.fromkeys(lines.names(text), replies_ago) | self.focus_names
+                self.focus_stems.update(lines.stems(text))
+
+
+def words_of(message: Message) -> str:
+    return "\n".join([message.text, *map(argument_text, message.calls)]) if message.calls else message.text
+
+
+def _recent(arrivals: Sequence[Arrival]) -> Sequence[Arrival]:
+    chars = 0
+    for at in reversed(range(len(arrivals))):
+        message = arrivals[at].message
+        chars += min(len(message.text) + sum(len(call.arguments) for call in message.calls), lines.MAX_SCORED_CHARS)
+        if chars > RECENT_CHARS:
+            return arrivals[at + 1 :]
+    return arrivals

@@ -1,0 +1,41 @@
+"""The fitted trees and the constants that go with them, as `scripts/fit_judge.py` writes them."""
+
+import functools
+from importlib import resources
+from pathlib import Path
+from typing import NamedTuple
+
+import msgspec
+
+from trimtab.pruning.judge.trees import Forest, Tree
+from trimtab.pruning.policy import Policy
+
+
+class Parameters(msgspec.Struct, omit_defaults=True):
+    """The first two forests score tools' results, and the other two score what the model wrote in its calls."""
+
+    lines: list[Tree]
+    names: list[Tree]
+    written_lines: list[Tree]
+    written_names: list[Tree]
+    policy: Policy = Policy()
+
+
+class Forests(NamedTuple):
+    lines: Forest
+    names: Forest
+
+
+class Judge(NamedTuple):
+    results: Forests
+    writes: Forests
+    policy: Policy
+
+
+@functools.lru_cache(maxsize=4)
+def local_judge(path: str | None = None) -> Judge:
+    """The judge in a file of parameters, or else the one that comes with trimtab."""
+    file = Path(path).expanduser() if path else resources.files(__package__).joinpath("parameters.json")
+    fitted = msgspec.json.decode(file.read_bytes(), type=Parameters)
+    results = Forests(Forest(fitted.lines), Forest(fitted.names))
+    return Judge(results, Forests(Forest(fitted.written_lines), Forest(fitted.written_names)), fitted.policy)
