@@ -13,6 +13,7 @@ OLD_DSH, NODE_MAJOR, NEWEST_PYTHON = "0.1.5rc1", 24, "3.15"
 NPM_PACKAGES = {  # by folder
     "axe": {"axe-core": "4.10.3"},
     "pnpm": {"pnpm": "10.18.3"},  # for `dsh plugin add`
+    "ccusage": {"ccusage": "20.0.24"},  # for benchmarks/report.py
     "clients": {
         "@anthropic-ai/claude-code": "2.1.358",
         "@openai/codex": "0.177.3",

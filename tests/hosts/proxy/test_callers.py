@@ -3,7 +3,7 @@ from multidict import CIMultiDict
 
 from trimtab.formats.wire import MESSAGES
 from trimtab.hosts.proxy.callers import caller_of
-from trimtab.sessions.turn import Caller
+from trimtab.sessions.facts import Caller
 
 
 def caller(headers=(), **body):

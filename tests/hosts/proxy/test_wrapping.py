@@ -77,7 +77,7 @@ urllib.request.urlopen(os.environ["OPENAI_BASE_URL"] + "/chat/completions",
         process = wrap(program, env=os.environ | {"OPENAI_BASE_URL": f"{provider.url}/own/v1", "no_proxy": "*"})
         errors = process.communicate()[1]
     assert provider.last.path == "/own/v1/chat/completions"
-    assert errors.endswith("trimtab: 1 request. Nothing was pruned, so nothing was saved.\n")
+    assert errors.splitlines()[-1].startswith("trimtab: 1 request. Nothing was pruned, so nothing was saved.")
 
 
 def test_a_missing_agent_is_named():

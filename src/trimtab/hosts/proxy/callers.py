@@ -8,7 +8,7 @@ from trimtab.formats.wire.dialect import Dialect, output_limit, tool_name
 from trimtab.hosts.proxy.agents import AGENTS, default_limits
 from trimtab.hosts.proxy.agents.limits import AgentLimits, RequestedModel
 from trimtab.hosts.proxy.upstream import COMPACTION_HEADER, THREAD_HEADER, WINDOW_HEADER
-from trimtab.sessions.turn import Caller
+from trimtab.sessions.facts import Caller
 from trimtab.tools.definitions import RESTORE_TOOL
 
 # Codex gives a subagent its parent's `session-id`, so `thread-id` comes first.
