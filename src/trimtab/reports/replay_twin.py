@@ -16,7 +16,8 @@ from trimtab.pruning.accounting.settled import wanted_marks
 from trimtab.sessions.session import Session
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 
 @dataclass(frozen=True)
@@ -87,10 +88,10 @@ class Twin:
             wanted = wanted_marks(self.log, model, self._now)
             lengths = wanted.settled[:1] if wanted.hit is None else (wanted.hit,)
             marks = tuple(self.log.surface.messages[length - 1].origin for length in lengths)
-        self.session.hold([structs.replace(request, marks=marks)])
+        self.session.buffer([structs.replace(request, marks=marks)])
 
     def add(self, message: Message) -> None:
-        self.session.hold([message])
+        self.session.buffer([message])
 
     def follow(self, change: Change) -> None:
         """Make the host's change. Where it cuts through a receipt, the rest of that comes back whole."""
@@ -102,7 +103,7 @@ class Twin:
         # Pruning that the log holds already is part of the session as it ran.
         reason = Reason.COMPACTION if change.reason in PRUNING else change.reason
         messages = (*before, *change.messages, *after)
-        self.session.hold([structs.replace(change, reason=reason, span=_ids(touched), messages=messages)])
+        self.session.buffer([structs.replace(change, reason=reason, span=_ids(touched), messages=messages)])
 
     def _cut(self, applied: Applied, calls: dict[str, Call]) -> ReplayedCut:
         change, sizes, request = applied.change, self._recorded.sizes, len(self.log.requests)

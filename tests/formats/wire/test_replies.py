@@ -35,7 +35,7 @@ VALUES = st.recursive(
 def answer(api):
     body = {"model": "m", "messages": [], "stream_options": {"include_usage": True}}
     turn = Turn("Café \u2028 😀", [Call("read", {"path": "a"}, id="one"), Call("read", {"path": "b"}, id="two")])
-    whole, events = getattr(replies, api)(turn, body, 1, 100, 60, 0)
+    whole, events = getattr(replies, api)(turn, body, 1, replies.Counts(100, 60, 0))
     return json.dumps(whole).encode(), b"".join(map(frame, events)).replace(b"\\u2028", "\u2028".encode())
 
 

@@ -6,7 +6,7 @@ from tests.support.sizes import Conversation, without_reasoning
 from trimtab.context.log import Measurement
 from trimtab.context.prices import Model
 from trimtab.context.usage import Usage
-from trimtab.pruning.accounting.savings import savings
+from trimtab.pruning.accounting.savings import SavingsTracker, savings
 
 
 def pruned_once():
@@ -104,3 +104,19 @@ def test_fetching_back_what_was_cut_is_counted_and_charged(tool, arguments, is_s
     assert (saved.restores, saved.repeats) == harms
     charge = 1.25 * old.tokens + 0.1 * (talk.last_prompt - old.tokens)
     assert saved.harm_tokens == pytest.approx(charge if any(harms) else 0)
+
+
+def test_a_tracker_that_follows_the_log_prices_each_request_by_its_own_model():
+    talk, cheap = Conversation(), Model("claude-haiku-4-5", cache=SHORT_CACHE, input_usd_per_mtok=1)
+    tracker = SavingsTracker(talk.log, cheap, {CLAUDE.name: CLAUDE, cheap.name: cheap}.get)
+    _, old = talk.step()
+    talk.step()
+    talk.trim(old)
+    for model in (CLAUDE, CLAUDE, cheap):
+        talk.model = model.name
+        talk.step()
+        saved = tracker.savings()
+
+    assert saved.requests == savings(talk.log, cheap).requests
+    *on_opus, on_haiku = (row.net_tokens for row in saved.requests)
+    assert saved.net_usd == pytest.approx((5 * sum(on_opus) + on_haiku) / 1e6)

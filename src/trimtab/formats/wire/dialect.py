@@ -13,7 +13,6 @@ from typing import NamedTuple
 
 from msgspec import structs
 
-from trimtab.context.families import binds_reasoning
 from trimtab.context.log import ToolDefinition
 from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.tokens import estimate_tokens
@@ -93,9 +92,6 @@ class Dialect(ABC):
         """The provider's name for the part of the history that it holds, if it holds any."""
         return None
 
-    def binds_reasoning(self, model: str) -> bool:
-        return binds_reasoning(model)
-
     @abstractmethod
     def read(self, items: Sequence[Json], start: int = 0) -> Iterator[Piece]:
         """The messages from `items[start]` on, without ids. An item that says nothing may yield none."""
@@ -108,9 +104,6 @@ class Dialect(ABC):
             found.insert(0, Message(id="", origin="", role=Role.SYSTEM, source=Source.PROMPT, blocks=(Text(prompt),)))
         names = (short_id(scope, str(at)) for at in range(len(found)))
         return [structs.replace(message, id=name, origin=name) for message, name in zip(found, names, strict=True)]
-
-    def with_cache_point(self, body: Object, replies: int) -> Object:
-        return body
 
     def reply_starts(self, items: Sequence[Json]) -> list[int]:
         """The position of each reply's first item."""

@@ -8,7 +8,6 @@ from itertools import groupby, pairwise
 from trimtab.context.message import Block, Call, Message, Role, Text
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import (
-    MARK,
     Json,
     Object,
     as_input,
@@ -27,14 +26,11 @@ from trimtab.formats.wire.content import (
     with_text,
 )
 from trimtab.formats.wire.dialect import Dialect, Piece
-from trimtab.formats.wire.marks import mark_last, marks_in
 from trimtab.formats.wire.revision import Revision
 from trimtab.formats.wire.usage import messages_usage
 
 BILLING_LINE = "x-anthropic-billing-header:"  # Claude Code's first system block is a header, not an instruction.
 ERROR_TYPES = {400: "invalid_request_error", 403: "permission_error", 404: "not_found_error", 413: "request_too_large"}
-MAX_MARKS = 4
-LOOKBACK_BLOCKS = 20  # the provider looks for a cached prefix only this far ahead of a mark
 DELTA_FIELDS = ("text", "thinking", "signature", "partial_json", "content", "encrypted_content")
 
 _DATA_URL = re.compile(r"data:([^;,]+);base64,(.*)", re.DOTALL)
@@ -73,20 +69,6 @@ class Messages(Dialect):
                 yield Piece(spoken("system", (opaque(item),)), where)
             elif content or role != "system":  # An empty system entry only holds settings, and clients move it.
                 yield Piece(spoken(role, blocks_of(content)), where)
-
-    def with_cache_point(self, body: Object, replies: int) -> Object:
-        items = self.items(body)
-        starts = self.reply_starts(items)
-        if not 0 < replies <= len(starts):
-            return body
-        before, after = items[: starts[replies - 1]], items[starts[replies - 1] :]
-        moving = marks_in([*after, {MARK: body.get(MARK)}])
-        used = len(moving) + len(marks_in([*objects(body.get("tools")), *objects(body.get("system")), *before]))
-        distance = sum(len(objects(dig(item, "content"))) or 1 for item in after)
-        if not moving or used >= MAX_MARKS or distance < LOOKBACK_BLOCKS:
-            return body
-        mark_last(before, moving[0], "text")
-        return body | {"messages": [*before, *after]}
 
     def _fresh(self, message: Message) -> list[Json]:
         content = _parts(message.blocks, message.role)

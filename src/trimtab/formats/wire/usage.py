@@ -45,14 +45,7 @@ def chat_usage(usage: Json) -> Usage | None:
         or count(usage, "cache_read_input_tokens")  # LiteLLM
     )
     written = count(usage, "prompt_tokens_details", "cache_write_tokens") or count(usage, "cache_creation_input_tokens")
-    return Usage(
-        uncached=max(count(usage, "prompt_tokens") - read - written, 0),
-        cache_read=read,
-        cache_write=written,
-        output=count(usage, "completion_tokens"),
-        reasoning=count(usage, "completion_tokens_details", "reasoning_tokens"),
-        service_tier=_special(usage, "service_tier"),
-    )
+    return _openai_counts(usage, "prompt_tokens", "completion_tokens", read, written)
 
 
 def responses_usage(usage: Json) -> Usage | None:
@@ -60,14 +53,7 @@ def responses_usage(usage: Json) -> Usage | None:
         return None
     read = count(usage, "input_tokens_details", "cached_tokens")
     written = count(usage, "input_tokens_details", "cache_write_tokens")
-    return Usage(
-        uncached=max(count(usage, "input_tokens") - read - written, 0),
-        cache_read=read,
-        cache_write=written,
-        output=count(usage, "output_tokens"),
-        reasoning=count(usage, "output_tokens_details", "reasoning_tokens"),
-        service_tier=_special(usage, "service_tier"),
-    )
+    return _openai_counts(usage, "input_tokens", "output_tokens", read, written)
 
 
 def usage_object(reply: Json) -> Json:
@@ -76,6 +62,18 @@ def usage_object(reply: Json) -> Json:
     if isinstance(usage, dict) and (tier := string(reply, "service_tier")):
         return usage | {"service_tier": tier}
     return usage
+
+
+def _openai_counts(usage: Json, input_key: str, output_key: str, read: int, written: int) -> Usage:
+    """OpenAI's two APIs count cached tokens as part of the input."""
+    return Usage(
+        uncached=max(count(usage, input_key) - read - written, 0),
+        cache_read=read,
+        cache_write=written,
+        output=count(usage, output_key),
+        reasoning=count(usage, f"{output_key}_details", "reasoning_tokens"),
+        service_tier=_special(usage, "service_tier"),
+    )
 
 
 def _messages_counts(usage: Json) -> Usage:

@@ -6,11 +6,15 @@ write again, and each fetch with its extra request. Where the provider reports i
 of the predicted ones.
 """
 
+import functools
+from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from trimtab.context.log import Log
 from trimtab.context.prices import Model
-from trimtab.pruning.accounting.effects import PredictedRequest, PruningEffects
+from trimtab.context.sizes import Sizes
+from trimtab.pruning.accounting.effects import PruningEffects
 from trimtab.pruning.accounting.harm import Harm
 
 MIN_TELLING_TOKENS = 1000  # A smaller batch is lost in the error of the estimates.
@@ -48,48 +52,94 @@ def savings(log: Log, model: Model) -> Savings:
     return SavingsTracker(log, model).savings()
 
 
-class SavingsTracker:
-    """Keep one to follow a growing log: `savings` then mostly reads only the new entries."""
+class _Totals(NamedTuple):
+    """Sums over the first requests of a log."""
 
-    def __init__(self, log: Log, model: Model) -> None:
+    rows: tuple[RequestSaving, ...] = ()
+    tokens: int = 0
+    resent_tokens: int = 0
+    net_tokens: float = 0
+    harm_tokens: float = 0
+    net_usd: float = 0
+    harm_usd: float = 0
+    missed: bool = False
+
+
+class SavingsTracker:
+    """Keep one to follow a growing log: `savings` then mostly reads only the new entries.
+
+    `model` is the present one. With `model_named`, a request that went to another model is priced by that one.
+    """
+
+    def __init__(self, log: Log, model: Model, model_named: Callable[[str], Model] | None = None) -> None:
         self._log, self.model = log, model
+        self._model_named = functools.cache(model_named) if model_named else lambda name: model
         self._effects = PruningEffects(log, model)
+        self._final = _Totals()  # These are the requests whose usage can no longer come.
+        self._basis: tuple[object, ...] = ()  # Their prices hold for as long as this does.
 
     def savings(self) -> Savings:
-        log = self._log
-        if abs(log.sizes.scale / self._effects.scale - 1) > MAX_SCALE_DRIFT:
-            self._effects = PruningEffects(log, self.model)
+        sizes = self._log.sizes
+        if abs(sizes.scale / self._effects.scale - 1) > MAX_SCALE_DRIFT:
+            self._effects = PruningEffects(self._log, self.model)
         effects = self._effects
         effects.catch_up()
-        rows, harm, missed = [], 0.0, False
-        for index, prediction in enumerate(effects.predictions):
-            if index in effects.batches and (verdict := self._has_missed(index)) is not None:
-                missed = verdict
-            row, row_harm = (RequestSaving(0, 0, 0, missed=True), 0.0) if missed else self._price(index, prediction)
-            rows.append(row)
-            harm += row_harm
-        net = sum(row.net_tokens for row in rows)
+        basis = (sizes, effects, effects.cache.evidence.has_cached, effects.cache.evidence.never_caches)
+        if basis != self._basis:
+            self._final, self._basis = _Totals(), basis
+        self._final = self._extended(self._final, sizes, min(sizes.requests_read, len(effects.predictions)))
+        totals = self._extended(self._final, sizes, len(effects.predictions))
+        is_priced = self.model.input_usd_per_mtok is not None
         return Savings(
-            requests=tuple(rows),
-            tokens=sum(row.tokens for row in rows),
-            resent_tokens=sum(row.resent_tokens for row in rows),
-            net_tokens=net,
-            net_usd=self.model.usd(net),
-            hidden_tokens=0 if missed else sum(effects.hidden) - effects.carried_tokens,
+            requests=totals.rows,
+            tokens=totals.tokens,
+            resent_tokens=totals.resent_tokens,
+            net_tokens=totals.net_tokens,
+            net_usd=totals.net_usd if is_priced else None,
+            hidden_tokens=0 if totals.missed else sum(effects.hidden) - effects.carried_tokens,
             rewrites=len(effects.batches),
-            missed=missed,
+            missed=totals.missed,
             restores=effects.harms.count(Harm.RESTORE),
             repeats=effects.harms.count(Harm.REPEAT),
-            harm_tokens=harm,
-            harm_usd=self.model.usd(harm),
+            harm_tokens=totals.harm_tokens,
+            harm_usd=totals.harm_usd if is_priced else None,
         )
 
-    def _price(self, index: int, prediction: PredictedRequest) -> tuple[RequestSaving, float]:
+    def _extended(self, totals: _Totals, sizes: Sizes, stop: int) -> _Totals:
+        """`totals` with the requests up to `stop`."""
+        rows, missed = [], totals.missed
+        harm_tokens, net_usd, harm_usd = totals.harm_tokens, totals.net_usd, totals.harm_usd
+        for index in range(len(totals.rows), stop):
+            if index in self._effects.batches and (verdict := self._has_missed(index)) is not None:
+                missed = verdict
+            if missed:
+                rows.append(RequestSaving(0, 0, 0, missed=True))
+                continue
+            name = self._log.requests[index].request.model
+            model = self._model_named(name) if name else self.model
+            row, harm = self._price(index, model, sizes)
+            rows.append(row)
+            harm_tokens += harm
+            net_usd += model.usd(row.net_tokens) or 0
+            harm_usd += model.usd(harm) or 0
+        return _Totals(
+            rows=(*totals.rows, *rows),
+            tokens=totals.tokens + sum(row.tokens for row in rows),
+            resent_tokens=totals.resent_tokens + sum(row.resent_tokens for row in rows),
+            net_tokens=totals.net_tokens + sum(row.net_tokens for row in rows),
+            harm_tokens=harm_tokens,
+            net_usd=net_usd,
+            harm_usd=harm_usd,
+            missed=missed,
+        )
+
+    def _price(self, index: int, model: Model, sizes: Sizes) -> tuple[RequestSaving, float]:
         """Return the request's saving, and the price of the harm that it is net of."""
+        prediction = self._effects.predictions[index]
         if not (prediction.hidden_tokens or prediction.resent_tokens or prediction.carried_tokens):
             return RequestSaving(0, 0, 0), 0
-        cache, sizes, usage = self._effects.cache, self._log.sizes, self._log.requests[index].request.usage
-        prices, resent = cache.prices(self.model), prediction.resent_tokens or 0
+        cache, usage = self._effects.cache, self._log.requests[index].request.usage
+        prices, resent = cache.prices(model), prediction.resent_tokens or 0
         is_lost_anyway = prediction.is_cold or cache.evidence.never_caches
         if cache.evidence.has_cached and usage and usage.paid_input == sizes.prompt_tokens(index):
             if prediction.resent_tokens is not None:
@@ -99,9 +149,8 @@ class SavingsTracker:
         resent = 0 if is_lost_anyway else resent
         price = prices.write if is_lost_anyway else prices.hit
         harm = prediction.carried_tokens * price + prediction.fetched_tokens * (prices.write - price)
-        harm += (
-            prediction.extra_requests * (sizes.estimated_prompt_tokens(index) - prediction.fetched_tokens) * prices.hit
-        )
+        read_again = sizes.estimated_prompt_tokens(index) - prediction.fetched_tokens
+        harm += prediction.extra_requests * read_again * prices.hit
         net = prediction.hidden_tokens * price - resent * (prices.write - prices.hit) - harm
         return RequestSaving(prediction.hidden_tokens - prediction.carried_tokens, resent, net), harm
 
