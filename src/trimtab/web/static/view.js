@@ -11,8 +11,8 @@ export const unfolded = new Set();
 export const closedProblems = new Set(); // It holds their text, so that a problem with a new detail shows again.
 const startedWithSession = Boolean(page.dataset.session);
 let drawnAt = null;
-let drawing = null;
-let outdated = false;
+let lastDrawing = Promise.resolve();
+let nextDrawing = null; // It has been asked for, and has not begun.
 
 export function start() {
   const address = new URL(location);
@@ -42,18 +42,19 @@ export function goWith(changes, replace = true) {
   return go(address, { replace });
 }
 
-// Calls that arrive during a fetch share the next one.
+// It resolves once a drawing that began after the call has ended. Calls that arrive during a drawing share the next
+// one, and do not wait for any later one, since a busy agent may never let the page rest.
 export function redraw() {
-  outdated = true;
-  drawing ??= drawUntilCurrent().finally(() => (drawing = null));
-  return drawing;
-}
-
-async function drawUntilCurrent() {
-  while (outdated) {
-    outdated = false;
-    await draw().then(() => showConnection("online"), (error) => showConnection(error.cause === 401 ? "signed-out" : "offline"));
-  }
+  nextDrawing ??= lastDrawing = lastDrawing.then(async () => {
+    nextDrawing = null;
+    try {
+      await draw();
+      showConnection("online");
+    } catch (error) {
+      showConnection(error.cause === 401 ? "signed-out" : "offline");
+    }
+  });
+  return nextDrawing;
 }
 
 async function draw() {
