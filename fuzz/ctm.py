@@ -14,9 +14,10 @@ HISTORY += [*step("d"), person("Thanks"), *step("e"), *step(text="Done")]
 HOSTS = (HostCapabilities(), HostCapabilities(keeps_roles=False), HostCapabilities(writable=False, keeps_roles=False))
 OPERATIONS = [
     *({"op": "replace", "segmentId": f"seg-{seq}", "content": "New"} for seq in ("system", 1, 3, 4)),
-    *({"op": op, "segmentId": f"seg-{seq}"} for op in ("delete", "pin", "bringBack") for seq in (4, 6, 7)),
+    *({"op": op, "segmentId": f"seg-{seq}"} for op in ("delete", "pin", "bringBack", "revert") for seq in (4, 6, 7)),
     *({"op": op} for op in ("pruneNow", "snapshot", "undo", "undo", "reset", "getState")),
     {"op": "override", "segmentId": "seg-5", "value": "stale"},
+    {"op": "redact", "text": "something plain"},
     {"op": "rollback", "turnIndex": 4},
     {"op": "restore", "snapshotId": "latest"},
     {"op": "setPaused", "paused": True, "expectedVersion": 3},
@@ -34,7 +35,9 @@ def check(data: bytes) -> None:
     for capabilities in HOSTS:
         session = session_of(*HISTORY, capabilities=capabilities)
         for line in data.split(b"\n")[:LINES]:
-            latest = session.edit_state.snapshots[-1].id if session.edit_state.snapshots else ""  # their ids are random
+            latest = (
+                session.edit_state.snapshots[-1].id if session.edit_state.snapshots else ""
+            )  # Their ids are random.
             try:
                 _, operation = contract.decode(line.replace(b"latest", latest.encode()))
             except ValueError:

@@ -9,6 +9,8 @@ from tests.support.build import reply
 from tests.support.page import serving, small_session
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
+from trimtab.context.log import Request, ToolDefinition
+from trimtab.sessions.session import Session
 from trimtab.store.sessions import Store
 from trimtab.web import contract, wording
 
@@ -24,6 +26,10 @@ def op(name, **fields):
 
 def step(site):
     site.step()
+
+
+def list_tools(site):
+    site.extend(Request(tools=(ToolDefinition("read", 100),)))
 
 
 def end_session(site):
@@ -98,6 +104,9 @@ CASES = [
     ("error", "unbalanced_edit", None, [REAL, op("replace", segmentId="seg-3", content="x")], NO_ROLES),
     ("error", "nothing_to_bring_back", None, [op("bringBack", segmentId="seg-4")], {}),
     ("error", "stale_version", None, [DELETE | {"expectedVersion": 1}], {}),
+    ("ok", "tools_hidden", None, [list_tools, op("hideTools", names=["read"])], {}),
+    ("ok", "tools_shown", None, [op("hideTools", names=["read"], hidden=False)], {}),
+    ("error", "tool_not_found", None, [list_tools, op("hideTools", names=["write"])], {}),
     ("error", "unknown_op", None, [op("explode")], {}),
 ]
 
@@ -142,10 +151,23 @@ def test_an_unusable_store_refuses_the_edit(tmp_path):
         assert 'data-problem="store_unavailable"' in site.html()
 
 
+def test_tools_cannot_be_hidden_where_the_host_sends_the_requests():
+    stored = small_session()
+    with serving(Session(stored.key, stored.capabilities, stored.settings, stored.store, stored.log)) as site:
+        list_tools(site)
+        assert site.state("hideTools", names=["read"])["notice"] == {"kind": "error", "code": "tools_fixed"}
+        assert 'data-tool="read"' in site.html(tab="tools") and 'data-do="hideTools' not in site.html(tab="tools")
+
+
 def test_the_cases_cover_every_operation_and_every_worded_code():
     tried = {action["op"] for *_, script, _ in CASES for action in script if not callable(action)}
     assert tried | {"getState"} >= contract.OPS
-    shown_elsewhere = {"tool_result_changed", "store_unavailable", "prompt_fixed"}  # above, and in DSH's tests
+    shown_elsewhere = {
+        "tool_result_changed",
+        "store_unavailable",
+        "tools_fixed",
+        "prompt_fixed",
+    }  # above, and in DSH's tests
     assert {case[1] for case in CASES} | shown_elsewhere == set(wording.NOTICES)
 
 

@@ -11,12 +11,14 @@ import pytest
 import trimtab
 from tests.support.build import person, prompt, session_of
 from tests.support.page import BEARER, read_step, request, serving, small_session
+from trimtab.analysis.composition import PARTS
 from trimtab.analysis.timeline import Point
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
+from trimtab.context.prices import LimitSource
 from trimtab.editing.operations import PruneNow
 from trimtab.sessions.catalog import Listing
-from trimtab.web import cards, wording
+from trimtab.web import cards, figures, wording
 from trimtab.web.chart import MAX_BARS, RequestChart
 from trimtab.web.listing import families
 from trimtab.web.selection import MAX_PAGE_SEGMENTS
@@ -170,3 +172,38 @@ def test_a_chart_of_many_requests_keeps_a_lone_cache_miss():
 def test_a_folded_result_starts_after_its_hosts_preamble(preamble):
     with serving(session_of(*read_step("a", text=f"{preamble}import os"))) as site:
         assert '<p class="mono">import os</p>' in site.html()
+
+
+def test_the_limit_in_force_is_named_with_its_source_and_why_nothing_was_pruned():
+    with serving(small_session(enabled=False)) as site:
+        site.first.facts.window_tokens = 50_000
+        line = " ".join(site.html().partition('id="limit"')[2].partition("</p>")[0].split())
+    assert "window of 50k tokens (stated by the agent)." in line
+    assert "Nothing has been pruned. Pruning is switched off." in line
+
+
+def test_a_repeated_read_of_what_was_cut_shows_beside_the_savings():
+    with serving(small_session(compact_receipts=False)) as site:
+        site.state("pruneNow")
+        site.step()
+        site.extend(*read_step("alpha"), request())
+        assert "signs of harm: 1" in site.html()
+        assert "Restores: 0. Repeats: 1." in site.html(tab="pruning")
+
+
+def test_every_kind_of_change_and_part_and_limit_has_its_words():
+    assert set(Reason) == set(wording.CHANGES)
+    assert set(PARTS) < set(wording.PARTS)
+    assert set(LimitSource) == set(wording.LIMIT_SOURCES)
+
+
+def test_a_past_request_shows_nothing_that_it_did_not_hold():
+    gone, first, second = person("Compacted at once."), prompt("First rules."), prompt("Later rules.")
+    compaction = Change(batch="b", reason=Reason.COMPACTION, span=(gone.id,), messages=(person("Summary."),))
+    with serving(session_of(first, person("Go."), request(), gone, compaction, request(), second, request())) as site:
+        assert "Later rules." not in site.html(request=1, open=first.origin)
+        assert "Compacted at once." not in site.html(request=2)
+
+
+def test_a_cost_too_small_to_print_is_not_also_called_approximate():
+    assert (figures.about(figures.usd(0.00001)), figures.about(figures.usd(0.5))) == ("<$0.0001", "≈$0.50")

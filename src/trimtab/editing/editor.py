@@ -89,6 +89,8 @@ class Editor:
                 return self._set("paused" if operation.paused else "resumed", paused=operation.paused)
             case ops.Redact():
                 return self._redact(operation.text)
+            case ops.HideTools():  # That choice belongs to a project, and is not part of any session's edit state.
+                raise Refusal("tools_fixed")
 
     def _replace(self, segment_id: str, content: str, base: str | None) -> Outcome:
         row = self._row(segment_id)

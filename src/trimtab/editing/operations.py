@@ -109,6 +109,13 @@ class Redact(Operation, frozen=True, tag="redact"):
     text: str
 
 
+class HideTools(Operation, frozen=True, tag="hideTools"):
+    """Leave tools' definitions out of this project's requests, from a new conversation or a cold cache on."""
+
+    names: tuple[str, ...]
+    hidden: bool = True
+
+
 AnyOperation = (
     GetState
     | Replace
@@ -126,6 +133,7 @@ AnyOperation = (
     | PruneNow
     | SetPaused
     | Redact
+    | HideTools
 )
 
 EFFECTIVENESS = ("effective", "redundant", "stale", "injected")

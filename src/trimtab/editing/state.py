@@ -130,10 +130,6 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """The edits in force for the model. A preview neither counts nor cancels one."""
         return in_force([edit for edit in self.edits if edit.queued])
 
-    @property
-    def prompt_override(self) -> str | None:
-        return next((edit.content for edit in reversed(self.real_edits) if edit.kind is Kind.PROMPT), None)
-
     def prompt_for(self, host_prompt: str) -> MergedPrompt | None:
         """What to send in place of the prompt that the host has just written. None if no override is in force."""
         overrides = [edit for edit in self.real_edits if edit.kind is Kind.PROMPT]

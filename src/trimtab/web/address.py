@@ -10,7 +10,7 @@ from msgspec import Meta, Struct, structs
 
 from trimtab.web.guard import Rejection
 
-Tab = Literal["context", "pruning", "waste", "history"]
+Tab = Literal["context", "pruning", "waste", "tools", "history"]
 Position = Annotated[int, Meta(ge=0)]
 # A link to another view leaves these fields behind.
 TRANSIENT = {"segment": "", "open": "", "in_place": False, "keep": "", "count": 0}

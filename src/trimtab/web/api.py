@@ -7,7 +7,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from trimtab.context.message import Message, Opaque
-from trimtab.editing.operations import AnyOperation, Notice
+from trimtab.editing.operations import AnyOperation, HideTools, Notice
 from trimtab.editing.view import View
 from trimtab.sessions.catalog import Catalog
 from trimtab.sessions.session import Session
@@ -16,9 +16,11 @@ from trimtab.web.address import Address
 from trimtab.web.guard import HEADERS, Rejection
 from trimtab.web.images import inline_image
 from trimtab.web.state import state
+from trimtab.web.tool_definitions import hide_tools
 
 EVENT_GAP_S = 0.1  # A burst of changes within this time becomes one event.
-KEEP_ALIVE_S = 3  # This is also how soon the page shows a change that nothing announces, such as a new log file.
+# Nothing announces some changes, such as another process's edit or a new log file, so the streams look this often.
+SESSION_POLL_S, LIST_POLL_S = 1, 3
 
 
 class Api:
@@ -30,7 +32,10 @@ class Api:
     def ctm(self, request: web.Request, body: bytes) -> web.Response:
         envelope, operation = read_operation(body)
         session = find_session(self._catalog, envelope.session_id, status=500)  # dsh-ctm answers so.
-        notice = Notice("error", "unknown_op") if operation is None else session.perform(operation)
+        if isinstance(operation, HideTools):
+            notice: Notice | None = hide_tools(session, operation)
+        else:
+            notice = Notice("error", "unknown_op") if operation is None else session.perform(operation)
         return reply(contract.Success(ok=True, state=state(session, notice, brief=envelope.brief)))
 
     def schema(self, request: web.Request, body: bytes) -> web.Response:
@@ -58,7 +63,7 @@ class Api:
         """Server-sent events: the session's version, at once and after each change. Without a session, the list's."""
         changed = asyncio.Event()
         if not request.query.get("session"):
-            return await self._stream(request, changed, lambda: hash(tuple(self._catalog.listings())))
+            return await self._stream(request, changed, lambda: hash(tuple(self._catalog.listings())), LIST_POLL_S)
         session = await self._catalog.call(lambda: find_session(self._catalog, request.query["session"]))
         loop = asyncio.get_running_loop()
 
@@ -71,12 +76,12 @@ class Api:
 
         session.watchers.add(on_change)
         try:
-            return await self._stream(request, changed, version)
+            return await self._stream(request, changed, version, SESSION_POLL_S)
         finally:
             session.watchers.discard(on_change)
 
     async def _stream(
-        self, request: web.Request, changed: asyncio.Event, version: Callable[[], int]
+        self, request: web.Request, changed: asyncio.Event, version: Callable[[], int], poll_s: float
     ) -> web.StreamResponse:
         response, sent = web.StreamResponse(headers={**HEADERS, "Content-Type": "text/event-stream"}), None
         self._streams.add(changed)
@@ -91,7 +96,7 @@ class Api:
                 await response.write(f"{event}\n\n".encode())
                 await asyncio.sleep(EVENT_GAP_S)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), KEEP_ALIVE_S)
+                    await asyncio.wait_for(changed.wait(), poll_s)
         except ConnectionError:
             pass
         finally:

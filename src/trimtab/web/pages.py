@@ -51,7 +51,7 @@ class Pages:
         has_parent = self._embedded or any(listing.id == session.facts.parent_id for listing in listings)
         values = {"report": report, "subagents": subagents, "has_parent": has_parent}
         response = self._render(request, "session.html", report.address, **values)
-        if not first_paint and report.simulated:
+        if not first_paint and report.overview.simulated:
             self._replays.renew(session)
         return response
 

@@ -1,6 +1,5 @@
-"""Simulated replays of log files. One takes too long to wait for, so the page is drawn again when it is ready."""
+"""Replays of sessions that were not pruned. One takes too long to wait for, so the page is redrawn when it ends."""
 
-import asyncio
 import logging
 import threading
 import time
@@ -16,8 +15,10 @@ logger = logging.getLogger(__name__)
 
 
 class Replays:
+    """Its methods may be called from any thread. A replay's thread changes nothing but this object's own tables."""
+
     def __init__(self) -> None:
-        self._latest: WeakKeyDictionary[Session, Replay] = WeakKeyDictionary()
+        self._outcomes: WeakKeyDictionary[Session, Replay | Exception] = WeakKeyDictionary()
         self._started: WeakKeyDictionary[Session, tuple[int, int]] = WeakKeyDictionary()
         self._running: set[Session] = set()
         self._resume_at = 0.0
@@ -27,36 +28,32 @@ class Replays:
         self._resume_at = time.monotonic() + GIVE_WAY_S
 
     def latest(self, session: Session) -> Replay | None:
-        """It may lack the newest requests."""
-        known = self._latest.get(session)
-        return known if known and len(known.steps) <= len(session.log.requests) else None
+        """The last replay that finished, which may lack the newest requests. A failure is reported to the session."""
+        outcome = self._outcomes.get(session)
+        if isinstance(outcome, Exception):
+            session.report("replay_failed", repr(outcome))
+            return None
+        session.resolve("replay_failed")
+        return outcome if outcome and len(outcome.steps) <= len(session.log.requests) else None
 
     def renew(self, session: Session) -> None:
         state = (id(session.log), len(session.log.entries))
         if session not in self._running and self._started.get(session) != state:
             self._started[session] = state
             self._running.add(session)
-            # A daemon, so that Ctrl-C need not wait for it.
-            threading.Thread(target=self._run, args=(session, asyncio.get_running_loop()), daemon=True).start()
+            # The thread is a daemon, so that Ctrl-C need not wait for it.
+            threading.Thread(target=self._run, args=(session,), daemon=True).start()
 
-    def _run(self, session: Session, loop: asyncio.AbstractEventLoop) -> None:
+    def _run(self, session: Session) -> None:
         try:
-            result: Replay | Exception = replay(session, self._give_way)
+            self._outcomes[session] = replay(session, self._give_way)
         except Exception as error:
             logger.exception("The replay of %r failed", session.id)
-            result = error
-        with suppress(RuntimeError):  # the server has stopped
-            loop.call_soon_threadsafe(self._finish, session, result)
+            self._outcomes[session] = error.with_traceback(None)  # The traceback would keep the session alive.
+        self._running.discard(session)
+        with suppress(RuntimeError):  # The server has stopped, and its event loop is closed.
+            session.notify()
 
     def _give_way(self) -> None:
         while (rest_s := self._resume_at - time.monotonic()) > 0:
             time.sleep(rest_s)
-
-    def _finish(self, session: Session, result: Replay | Exception) -> None:
-        self._running.discard(session)
-        if isinstance(result, Replay):
-            self._latest[session] = result
-            session.resolve("replay_failed")
-            session.notify()
-        else:
-            session.report("replay_failed", repr(result))

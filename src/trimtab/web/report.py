@@ -12,27 +12,25 @@ from msgspec import structs
 from trimtab.analysis import timeline, waste
 from trimtab.analysis.composition import Composition, composition, last_measured
 from trimtab.analysis.impact import Impact, impact
-from trimtab.analysis.segments import Segments, last_usage
+from trimtab.analysis.segments import Segments
 from trimtab.analysis.title import first_prompt
 from trimtab.context.change import PRUNING, Change
 from trimtab.context.log import Applied, Sent
 from trimtab.context.message import Message, Source
-from trimtab.context.money import Cost
-from trimtab.context.usage import Usage
 from trimtab.editing.view import Row
-from trimtab.models.pricing import PriceList
-from trimtab.pruning.accounting.savings import Savings
 from trimtab.pruning.plan import Assessment
 from trimtab.reports.replay import Replay
 from trimtab.sessions.session import Session
 from trimtab.web.address import Address
 from trimtab.web.cards import Card
-from trimtab.web.chart import RequestChart, Slice, slices
+from trimtab.web.chart import Slice, slices
 from trimtab.web.guard import Rejection
 from trimtab.web.history import EditHistory
+from trimtab.web.overview import Overview
 from trimtab.web.search import Hit, Search
 from trimtab.web.selection import Selection, select
-from trimtab.web.state import measured_prompt_tokens, segments_of, total_usage, usage_source
+from trimtab.web.state import segments_of
+from trimtab.web.tool_definitions import ToolGroup, can_hide_tools, listed_tools, tool_groups
 
 LARGEST_COUNT = 8
 
@@ -51,17 +49,12 @@ class RewriteLines(NamedTuple):
     differences: list[ChangeLine]
 
 
-class NetSaving(NamedTuple):
-    net_tokens: float
-    net_usd: float | None
-
-
 class Report:
     def __init__(
         self, session: Session, address: Address, replay: Replay | None = None, *, quick: bool = False
     ) -> None:
         """`quick` leaves out pruning's assessments and the search for keys, which take time in a long log."""
-        self.session, self.model, self.replay = session, session.model, replay
+        self.session, self.model, self.overview = session, session.model, Overview(session, replay)
         self.live, self.quick = session.capabilities.writable, quick
         self._present = segments_of(session)
         self.view, self.outline = self._present.view, self._present.outline
@@ -88,83 +81,17 @@ class Report:
         """For a text that does not come from the view, whose messages are redacted already."""
         return self._redactor.text(text)
 
-    @cached_property
-    def total(self) -> Usage | None:
-        return total_usage(self.session)
-
-    @cached_property
-    def cost(self) -> Cost:
-        """Each request at its own price. It tells whether a price was guessed or is missing."""
-        return self._prices.cost(sent.request for sent in self.log.requests)
+    @property
+    def lists_tools(self) -> bool:
+        return bool(listed_tools(self.log))
 
     @property
-    def has_placeholder_output(self) -> bool:
-        return waste.has_placeholder_output(self.log)
-
-    @cached_property
-    def _prices(self) -> PriceList:
-        return PriceList(self.session.settings)
+    def tool_groups(self) -> list[ToolGroup]:
+        return tool_groups(self.session)
 
     @property
-    def usage_source(self) -> str:
-        return usage_source(self.session)
-
-    @property
-    def last_usage(self) -> Usage | None:
-        return last_usage(self.log)
-
-    @property
-    def prompt_tokens(self) -> int | None:
-        return measured_prompt_tokens(self.session)
-
-    @cached_property
-    def simulated(self) -> bool:
-        """Whether the headline figures come from a replay, because pruning never ran in this session."""
-        return not self.live and not any(applied.change.reason in PRUNING for applied in self.log.changes)
-
-    @property
-    def why_not_pruned(self) -> str | None:
-        """The reason's code, if the session is live and pruning has not changed it yet."""
-        if not self.live or self.savings.rewrites:
-            return None
-        if not self.session.settings.enabled or self.view.edit_state.paused:
-            return "paused" if self.session.settings.enabled else "disabled"
-        plan = self.session.last_plan
-        if plan and plan.changes:
-            return "dry_run" if self.session.settings.dry_run else None
-        return plan.reason if plan else None
-
-    @cached_property
-    def savings(self) -> Savings:
-        return self.session.savings()
-
-    @property
-    def saved(self) -> NetSaving | None:
-        if not self.simulated:
-            return NetSaving(self.savings.net_tokens, self.savings.net_usd)
-        if self.replay is None:
-            return None
-        plain, pruned = self.replay.plain, self.replay.pruned
-        return NetSaving(plain.input_cost - pruned.input_cost, plain.usd and plain.usd - (pruned.usd or 0))
-
-    @property
-    def soft_limit_tokens(self) -> int | None:
-        return self.session.settings.soft_limit.in_tokens(self.model.limit_tokens)
-
-    @cached_property
-    def chart(self) -> RequestChart:
-        points, other = timeline.points(self.log), []
-        if self.simulated and self.replay and self.replay.rewrites:
-            steps = zip(points, self.replay.steps, strict=False)  # The log may have grown since the replay.
-            other = [point.tokens - step.plain.tokens + step.pruned.tokens for point, step in steps]
-        elif not self.simulated and self.savings.rewrites:
-            other = [point.tokens + saved.tokens for point, saved in zip(points, self.savings.requests, strict=True)]
-        return RequestChart.of(points, other)
-
-    @cached_property
-    def marks(self) -> list[tuple[int, str]]:
-        rewrites = self.replay.rewrites if self.simulated and self.replay else ()
-        return [(rewrite.request, "simulated") for rewrite in rewrites] + timeline.marks(self.log)
+    def can_hide_tools(self) -> bool:
+        return can_hide_tools(self.session)
 
     # The context on show: the present one, or a past request's.
 
@@ -289,7 +216,7 @@ class Report:
 
     @cached_property
     def cache_misses(self) -> list[waste.CacheMiss]:
-        return waste.cache_misses(self.log, self.model, self._prices.rates)
+        return waste.cache_misses(self.log, self.model, self.session.prices.rates)
 
     @property
     def repeated_reads(self) -> list[waste.RepeatedRead]:

@@ -65,6 +65,10 @@ NOTICES = {
     "redaction_too_short": "A text of fewer than 8 characters cannot be redacted safely.",
     "redaction_too_long": "A text of more than 20,000 characters cannot be redacted. Delete its segment instead.",
     "redaction_of_marker": "That text overlaps the marker [redacted]. Redact the parts around the marker instead.",
+    "tools_hidden": "Hidden for this project, starting with a new conversation or a cold cache.",
+    "tools_shown": "Shown again, starting with the next request.",
+    "tool_not_found": "This session has no such tool.",
+    "tools_fixed": "Tools can be hidden only in a session that runs through the proxy.",
     "unknown_op": "This trimtab does not know that operation.",
 }
 
@@ -82,6 +86,7 @@ FAILURES = {
 
 PROBLEMS = {
     "store_unavailable": "The store cannot be used. The agent goes on, but new edits cannot be saved.",
+    "store_replaced": "The store was removed or replaced while trimtab ran.",
     "pruning_refused": "A pruning batch failed the safety check, and was dropped.",
     "heartbeat_failed": "The heartbeat file cannot be written.",
     "judge_failed": "The remote judge failed, so the local judge answers.",
@@ -205,6 +210,6 @@ CHANGES = {
 }
 
 MARKS = {"pruning": "Pruning", "manual": "Edit", "compaction": "Compaction", "simulated": "Simulated rewrite"}
-TABS = {"context": "Segments", "pruning": "Pruning", "waste": "Waste", "history": "History"}
+TABS = {"context": "Segments", "pruning": "Pruning", "waste": "Waste", "tools": "Tools", "history": "History"}
 AGENTS = {"sample": "sample (made-up story and usage)"}
 JUDGES = {"local": "local judge", "jev": "Jev"}

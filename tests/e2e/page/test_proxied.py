@@ -31,3 +31,21 @@ def test_a_step_arrives_and_a_delete_reaches_the_provider(english, home, api):
         expect(page.locator("#chart .dot.mark-pruning")).not_to_have_count(0)
         english.audit(page)
         page.close()
+
+
+def test_a_server_that_is_hidden_on_the_page_is_left_out_of_the_next_conversation(english, home):
+    tools = ("read", "mcp__tracker__search", "mcp__tracker__create")
+    with Provider() as provider, Proxy(provider.url, home, *LIMIT) as proxy:
+        provider.script = reading
+        agent = Agent(proxy, "messages", tools=tools).step(2)
+        page = english.open(f"{proxy.root}/ctm/view?session={proxy.sessions[0]}&token={TOKEN}")
+        page.get_by_role("link", name="Tool definitions").click()
+        expect(page.locator("[data-tool=read]")).to_contain_text("calls: 2")
+        page.get_by_role("button", name="Hide this server").click()
+        expect(page.locator("[data-server=tracker] .badge")).to_have_text(["to be hidden"] * 2)
+        english.audit(page)
+        agent.step()
+        assert [tool["name"] for tool in provider.last.body["tools"]] == list(tools)
+        Agent(proxy, "messages", "Another task.", tools=tools).step()
+        assert [tool["name"] for tool in provider.last.body["tools"]] == ["read"]
+        page.close()

@@ -9,6 +9,7 @@ from tests.support.browser import act, card, confirm
 from tests.support.build import call, person, prompt, reply, result, session_of
 from tests.support.page import TOKEN, read_step, request, serving, small_session
 from trimtab.context.check import HostCapabilities
+from trimtab.context.log import Request, ToolDefinition
 from trimtab.hosts.sample.agent import SESSION_ID, SampleAgent
 from trimtab.sessions.catalog import Listing
 from trimtab.settings.schema import Settings
@@ -200,6 +201,7 @@ def test_hostile_text_stays_text_everywhere(english):
     expect(page.locator("#impact")).to_contain_text("<script>")
     check()
     confirm(page)
+    site.extend(Request(tools=(ToolDefinition(text, 9), ToolDefinition(f"mcp__{text}__x", 9))))
     for tab in TABS:
         page.locator(f"[data-tab={tab}]").click()
         expect(page.locator(f"#tab-{tab}")).to_be_visible()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
-from trimtab.context.log import Request
+from trimtab.context.log import Request, ToolDefinition
 from trimtab.context.message import Block, Call, Message, Reasoning, Role, Source, Text, block_tokens, short_id
 from trimtab.context.usage import Usage
 from trimtab.editing.state import Stage
@@ -20,7 +20,21 @@ from trimtab.settings.schema import Settings
 from trimtab.store.sessions import SessionKey, Store
 
 SESSION_ID, MODEL, AGENT = "sample", "claude-sonnet-4-5", "sample"
-WINDOW_TOKENS, TOOLS_TOKENS = 128_000, 2_900
+WINDOW_TOKENS = 128_000
+TOOL_SIZES = {
+    "bash": 610,
+    "edit": 340,
+    "read": 280,
+    "grep": 260,
+    "web_fetch": 210,
+    "write": 170,
+    "glob": 110,
+    "mcp__tracker__search_issues": 410,
+    "mcp__tracker__create_issue": 330,
+    "mcp__tracker__add_comment": 180,
+}
+TOOLS = tuple(ToolDefinition(name, tokens) for name, tokens in TOOL_SIZES.items())
+TOOLS_TOKENS = sum(TOOL_SIZES.values())
 STEP_S = 14
 REACTION_S = 2.0  # This is long enough to see that an edit is pending.
 
@@ -83,7 +97,10 @@ class SampleAgent(Catalog):
         blocks: list[Block] = [block for block in (Reasoning(step.reasoning), Text(step.text)) if block.text]
         blocks += calls
         usage = self._usage(sum(map(block_tokens, blocks)))
-        self._session.extend([Request(time=self._now, model=MODEL, usage=usage, tools_tokens=TOOLS_TOKENS)])
+        tools = () if number else TOOLS
+        self._session.extend(
+            [Request(time=self._now, model=MODEL, usage=usage, tools_tokens=TOOLS_TOKENS, tools=tools)]
+        )
         self._say(Role.ASSISTANT, Source.MODEL, *blocks)
         for call, use in zip(calls, step.uses, strict=True):
             self._say(Role.TOOL, Source.TOOL, Text(use.output), call_id=call.id)

@@ -67,7 +67,7 @@ async function follow(link, event) {
   await go(address);
   if ("toEnd" in link.dataset) return scrollToEnd();
   const tabs = document.getElementById("tabs");
-  if (!staysPut && tabs?.getBoundingClientRect().top < 0) tabs.scrollIntoView();
+  if ("toTabs" in link.dataset || (!staysPut && tabs?.getBoundingClientRect().top < 0)) tabs.scrollIntoView();
 }
 
 function filter(form) {
