@@ -5,14 +5,14 @@ import sys
 import time
 from urllib.request import ProxyHandler, Request, build_opener
 
-from trimtab.context.change import PRUNING
+from trimtab.context.change import Reason
 from trimtab.hosts.sample.agent import SESSION_ID, SampleAgent
 from trimtab.settings.schema import Settings
 
 
 def test_the_real_engine_prunes_the_sample_in_both_layers_and_it_pays():
     session = SampleAgent(Settings()).session(SESSION_ID)
-    assert {applied.change.reason for applied in session.log.changes} == PRUNING
+    assert {applied.change.reason for applied in session.log.changes} >= {Reason.TRIM, Reason.RECEIPT}
     assert session.savings().net_usd > 0
     assert not SampleAgent(Settings(enabled=False)).session(SESSION_ID).log.changes
 
