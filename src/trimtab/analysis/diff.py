@@ -14,14 +14,14 @@ MAX_COMPARED_WORDS = 1_000
 _WORD = re.compile(r"[A-Za-z0-9_]+|.", re.DOTALL)
 
 
-class Piece(NamedTuple):
+class TextRun(NamedTuple):
     text: str
     stressed: bool = False
 
 
 class Hunk(NamedTuple):
     kind: Literal["same", "removed", "added"]
-    pieces: tuple[Piece, ...]
+    pieces: tuple[TextRun, ...]
     first_line: int  # in the original, from 1
     line_count: int
 
@@ -33,7 +33,7 @@ def diff(old: str, new: str) -> list[Hunk]:
     for same, was, now in _runs(before, after, MAX_COMPARED_LINES):
         removed, added = "\n".join(before[was]), "\n".join(after[now])
         if same:
-            hunks.append(Hunk("same", (Piece(removed),), was.start + 1, len(before[was])))
+            hunks.append(Hunk("same", (TextRun(removed),), was.start + 1, len(before[was])))
             continue
         old_pieces, new_pieces = _reworded(removed, added)
         hunks.append(Hunk("removed", old_pieces, was.start + 1, len(before[was])))
@@ -47,7 +47,7 @@ def cut(text: str, kept_lines: Sequence[range]) -> list[Hunk]:
     hunks = []
     for stays, run in groupby(enumerate(text.split("\n")), lambda line: line[0] in kept):
         numbers, lines = zip(*run, strict=True)
-        hunks.append(Hunk("same" if stays else "removed", (Piece("\n".join(lines)),), numbers[0] + 1, len(lines)))
+        hunks.append(Hunk("same" if stays else "removed", (TextRun("\n".join(lines)),), numbers[0] + 1, len(lines)))
     return hunks
 
 
@@ -59,14 +59,14 @@ def _runs(before: Sequence[str], after: Sequence[str], limit: int) -> Iterator[t
         yield tag == "equal", slice(old_start, old_stop), slice(new_start, new_stop)
 
 
-def _reworded(old: str, new: str) -> tuple[tuple[Piece, ...], tuple[Piece, ...]]:
+def _reworded(old: str, new: str) -> tuple[tuple[TextRun, ...], tuple[TextRun, ...]]:
     """Words are stressed only where most of the text has stayed, since otherwise they are noise."""
     if len(old) < 2 * len(new) < 4 * len(old):
         before, after = _WORD.findall(old), _WORD.findall(new)
         runs = list(_runs(before, after, MAX_COMPARED_WORDS))
         if sum(len(before[was]) for same, was, _ in runs if same) > len(before) / 2:
             return (
-                tuple(Piece("".join(before[was]), not same) for same, was, _ in runs if before[was]),
-                tuple(Piece("".join(after[now]), not same) for same, _, now in runs if after[now]),
+                tuple(TextRun("".join(before[was]), not same) for same, was, _ in runs if before[was]),
+                tuple(TextRun("".join(after[now]), not same) for same, _, now in runs if after[now]),
             )
-    return (Piece(old),), (Piece(new),)
+    return (TextRun(old),), (TextRun(new),)

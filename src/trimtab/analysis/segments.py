@@ -17,7 +17,7 @@ from trimtab.editing.view import Row, View
 CacheStatus = Literal["hit", "miss", "partial", "unknown"]
 
 
-class Segment(Struct, frozen=True, gc=False):
+class SegmentDetails(Struct, frozen=True, gc=False):
     id: str
     index: int  # This is `turn_index` in a reply of `/ctm`.
     message: Message
@@ -49,19 +49,19 @@ class Segments:
         """The row that shows a message, or the receipt or placeholder that stands for it."""
         return self._indexes.get(origin)
 
-    def prompt(self) -> Segment:
+    def prompt(self) -> SegmentDetails:
         """The first row, which needs no verdict on the rest."""
         return self._segment(0, INJECTED)
 
-    def select(self, indexes: Sequence[int]) -> list[Segment]:
+    def select(self, indexes: Sequence[int]) -> list[SegmentDetails]:
         """The segments at these positions, which must be in ascending order."""
         if indexes and len(self.rows) - indexes[0] > len(self._verdicts):
             self._verdicts = effectiveness(self.rows[indexes[0] :], self.view.edit_state.marks, self.outline.copies)
         return [self._segment(at, self._verdicts[at - len(self.rows)]) for at in indexes]
 
-    def _segment(self, index: int, verdict: Effectiveness) -> Segment:
+    def _segment(self, index: int, verdict: Effectiveness) -> SegmentDetails:
         row, hits = self.rows[index], self._hit_count
-        return Segment(
+        return SegmentDetails(
             self.view.segment_id(row.message),
             index,
             row.message,

@@ -13,7 +13,7 @@ from trimtab.context.originals import behind
 from trimtab.context.pairing import balanced_span, pairs, without_calls
 from trimtab.context.surface import Surface
 from trimtab.editing.quoting import unquoted, without_roles
-from trimtab.editing.reversal import Replacement, plan_revert, plan_undo
+from trimtab.editing.reversal import SpanRewrite, plan_revert, plan_undo
 from trimtab.editing.state import Edit, EditState, Kind, Swap
 
 REASONS = {
@@ -33,19 +33,19 @@ def plan(
     """Changes on disjoint spans, with roles kept. They are empty when nothing is left to do."""
     match edit.kind:
         case Kind.REPLACE:
-            replacements = [_replace(edit, edit_state, surface, log)]
+            rewrites = [_replace(edit, edit_state, surface, log)]
         case Kind.DELETE:
-            replacements = _delete(edit, surface, log, capabilities)
+            rewrites = _delete(edit, surface, log, capabilities)
         case Kind.ROLLBACK:
-            replacements = _rollback(edit, surface)
+            rewrites = _rollback(edit, surface)
         case Kind.BRING_BACK:
-            replacements = [_bring_back(edit, surface, log)]
+            rewrites = [_bring_back(edit, surface, log)]
         case Kind.UNDO | Kind.RESTORE:
-            replacements = plan_undo(edit, edit_state, surface, log)
+            rewrites = plan_undo(edit, edit_state, surface, log)
         case Kind.REVERT:
-            replacements = plan_revert(edit, edit_state, surface, log)
+            rewrites = plan_revert(edit, edit_state, surface, log)
         case Kind.PROMPT:
-            replacements = []
+            rewrites = []
     return tuple(
         Change(
             batch=edit.id,
@@ -54,7 +54,7 @@ def plan(
             messages=tuple(map(edit_state.redactor.message, shown)),  # The host's log may still hold a secret.
             time=edit.time,
         )
-        for hidden, shown in replacements
+        for hidden, shown in rewrites
     )
 
 
@@ -88,7 +88,7 @@ def _in_view(origin: str, surface: Surface) -> tuple[int, Message]:
     return surface.locate((message.id,)).start, message
 
 
-def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> Replacement:
+def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> SpanRewrite:
     _, target = _in_view(edit.target, surface)
     if edit.seen and digest(target, edit_state, log) != edit.seen:
         raise Refusal("tool_result_changed")
@@ -96,10 +96,10 @@ def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> R
     if target.source is Source.QUOTE:
         # The new words take the role of the quoted ones, so that they are fenced in their turn.
         base = log.versions[target.origin][0]
-    return Replacement([target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())])
+    return SpanRewrite([target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())])
 
 
-def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[Replacement]:
+def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[SpanRewrite]:
     holder = surface.current(edit.target) or next(
         (message for message in surface if any(hidden.origin == edit.target for hidden in behind(message, log))), None
     )
@@ -116,7 +116,7 @@ def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabiliti
     note = f"the user deleted one {target.role} message here"
     if len(hidden) > 1:
         note = f"the user deleted a step here: {len(hidden)} messages of tool calls and their results"
-    return [Replacement(hidden, [_placeholder(edit, hidden[0], note)])]
+    return [SpanRewrite(hidden, [_placeholder(edit, hidden[0], note)])]
 
 
 def _is_separable(call: Call, reply: Message) -> bool:
@@ -125,27 +125,27 @@ def _is_separable(call: Call, reply: Message) -> bool:
     return len(ids) > 1 and bool(call.id) and ids.count(call.id) == 1
 
 
-def _delete_call(edit: Edit, step: Sequence[Message], head: Message, call: Call, result: Message) -> Replacement:
+def _delete_call(edit: Edit, step: Sequence[Message], head: Message, call: Call, result: Message) -> SpanRewrite:
     shorter = structs.replace(head, id=edit.id, seq=None, blocks=without_calls(head, [call]))
     kept = [shorter if message is head else message for message in step if message is not result]
     note = f"the user deleted one {call.name} call here, and its result"
-    return Replacement(step, [*kept, _placeholder(edit, result, note)])
+    return SpanRewrite(step, [*kept, _placeholder(edit, result, note)])
 
 
-def _rollback(edit: Edit, surface: Surface) -> list[Replacement]:
+def _rollback(edit: Edit, surface: Surface) -> list[SpanRewrite]:
     messages = surface.messages
     (kept, _), (last, _) = _in_view(edit.target, surface), _in_view(edit.last, surface)
     start = balanced_span(messages, kept, kept + 1).stop
     # What the agent added since goes too, but not what the person has typed since.
     stop = next((at for at in range(last + 1, len(messages)) if messages[at].source is Source.PERSON), len(messages))
     stop = balanced_span(messages, stop, stop).start
-    replacements = []
+    rewrites = []
     for is_system, group in groupby(messages[start:stop], lambda message: message.role is Role.SYSTEM):
         if not is_system:
             run = list(group)
             note = f"the user rolled the conversation back: {len(run)} message(s) removed here"
-            replacements.append(Replacement(run, [_placeholder(edit, run[0], note)]))
-    return replacements
+            rewrites.append(SpanRewrite(run, [_placeholder(edit, run[0], note)]))
+    return rewrites
 
 
 def _placeholder(edit: Edit, first_hidden: Message, note: str) -> Message:
@@ -162,10 +162,10 @@ def _placeholder(edit: Edit, first_hidden: Message, note: str) -> Message:
     )
 
 
-def _bring_back(edit: Edit, surface: Surface, log: Log) -> Replacement:
+def _bring_back(edit: Edit, surface: Surface, log: Log) -> SpanRewrite:
     _, target = _in_view(edit.target, surface)
     if target.source is Source.RECEIPT and target.origin in log.covers:
-        return Replacement([target], [log.whole(message) for message in log.covers[target.origin]])
+        return SpanRewrite([target], [log.whole(message) for message in log.covers[target.origin]])
     if log.whole(target) is target:
         raise Refusal("nothing_to_bring_back")
-    return Replacement([target], [log.whole(target)])
+    return SpanRewrite([target], [log.whole(target)])

@@ -21,12 +21,12 @@ from trimtab.editing.quoting import unquoted
 from trimtab.editing.state import HIDING, Edit, EditState, Kind, Stage, Swap
 
 
-class Replacement(NamedTuple):
+class SpanRewrite(NamedTuple):
     hidden: Sequence[Message]
     shown: Sequence[Message]
 
 
-def plan_undo(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[Replacement]:
+def plan_undo(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[SpanRewrite]:
     """For an undo or a restore. Whatever a rewind or a compaction has taken out of the context is skipped."""
     undone = _applied(edit, edit_state, log)
     if not any(old.swaps for old in undone):
@@ -37,17 +37,17 @@ def plan_undo(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> 
             if not context.reverse(swap) and old.kind in HIDING and context.position(swap.after[-1]) is not None:
                 with suppress(Refusal):  # Pruning has made a receipt of the calls that the delete had left.
                     context.return_hidden(swap)
-    return context.replacements()
+    return context.rewrites()
 
 
-def plan_revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[Replacement]:
+def plan_revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[SpanRewrite]:
     context, reverted = _OpenedSurface(surface, edit, edit_state, log), _applied(edit, edit_state, log)
     for old in reversed(reverted):
         for swap in old.swaps or () if old.kind in HIDING else ():
             context.return_hidden(swap)
     if any(old.kind is Kind.REPLACE for old in reverted):
         context.return_wording(edit.target)
-    return context.replacements()
+    return context.rewrites()
 
 
 def hidden_by(swap: Swap, log: Log) -> list[Message]:
@@ -65,7 +65,7 @@ class _OpenedSurface:
 
     def __init__(self, surface: Surface, edit: Edit, edit_state: EditState, log: Log) -> None:
         self._edit, self._log = edit, log
-        self._cells = [Replacement([message], unquoted([message], log)) for message in surface]
+        self._cells = [SpanRewrite([message], unquoted([message], log)) for message in surface]
         self._messages = [message for cell in self._cells for message in cell.shown]
         # The swaps of every delete and rollback, by the origin of the placeholder that each one left.
         self._removals = {
@@ -76,7 +76,7 @@ class _OpenedSurface:
     def position(self, origin: str) -> int | None:
         return next((at for at, message in enumerate(self._messages) if message.origin == origin), None)
 
-    def replacements(self) -> list[Replacement]:
+    def rewrites(self) -> list[SpanRewrite]:
         return [cell for cell in self._cells if _reading(unquoted(cell.hidden, self._log)) != _reading(cell.shown)]
 
     def reverse(self, swap: Swap) -> bool:
@@ -179,7 +179,7 @@ class _OpenedSurface:
         cells, offset = self._cells[first : last + 1], cell_at.index(first)
         shown = [message for cell in cells for message in cell.shown]
         shown[start - offset : stop - offset] = self._messages[start:stop] = messages
-        self._cells[first : last + 1] = [Replacement([message for cell in cells for message in cell.hidden], shown)]
+        self._cells[first : last + 1] = [SpanRewrite([message for cell in cells for message in cell.hidden], shown)]
 
 
 def _steps(messages: Iterable[Message]) -> list[list[Message]]:

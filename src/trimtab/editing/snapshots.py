@@ -2,7 +2,7 @@
 
 from msgspec import structs
 
-from trimtab.editing.state import Edit, EditState, Snapshot, Stage
+from trimtab.editing.state import Edit, EditSnapshot, EditState, Stage
 from trimtab.editing.view import View
 
 MAX_ROLLBACK_SNAPSHOTS = 20  # A snapshot that a person took is never dropped to make room.
@@ -10,7 +10,7 @@ MAX_ROLLBACK_SNAPSHOTS = 20  # A snapshot that a person took is never dropped to
 
 def with_snapshot(view: View, *, id: str, label: str, now: float, rollback_target: str = "") -> EditState:
     edit_state = view.edit_state
-    snapshot = Snapshot(
+    snapshot = EditSnapshot(
         id=id,
         label=label,
         time=now,
@@ -25,7 +25,7 @@ def with_snapshot(view: View, *, id: str, label: str, now: float, rollback_targe
     return structs.replace(edit_state, snapshots=tuple(old for old in snapshots if old.id not in surplus))
 
 
-def with_restore(edit_state: EditState, snapshot: Snapshot, restore: Edit) -> EditState:
+def with_restore(edit_state: EditState, snapshot: EditSnapshot, restore: Edit) -> EditState:
     """Edits that were waiting at the snapshot, and have been dropped since, are made again after the restore."""
     present = {edit.id for edit in edit_state.edits}
     again = [

@@ -92,7 +92,7 @@ class DroppedEdit(Struct, frozen=True):
     code: str  # The refusal's code.
 
 
-class Snapshot(Struct, frozen=True, kw_only=True):
+class EditSnapshot(Struct, frozen=True, kw_only=True):
     """The edits at one moment. Restoring it reverses later ones, and leaves later messages alone."""
 
     id: str
@@ -112,7 +112,7 @@ class Snapshot(Struct, frozen=True, kw_only=True):
 class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
     realtime: bool | None = None  # None follows the setting `apply_for_real`
     edits: tuple[Edit, ...] = ()
-    snapshots: tuple[Snapshot, ...] = ()
+    snapshots: tuple[EditSnapshot, ...] = ()
     pins: frozenset[str] = frozenset()  # The origins of the pinned messages.
     marks: dict[str, str] = {}  # The verdicts that a person has set, by origin.
     paused: bool = False

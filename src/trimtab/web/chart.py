@@ -15,7 +15,7 @@ MAX_SPACED_BARS, MAX_BARS = 200, 800
 NAMED_TOOLS = 4
 
 
-class Slice(NamedTuple):
+class WindowShare(NamedTuple):
     part: str  # also its colour's class
     tool: str
     tokens: int
@@ -23,7 +23,7 @@ class Slice(NamedTuple):
     start: float
 
 
-def slices(composition: Composition) -> list[Slice]:
+def slices(composition: Composition) -> list[WindowShare]:
     tools = list(composition.by_tool.items())[:NAMED_TOOLS]
     parts = [(part, "", tokens) for part, tokens in composition.parts.items() if part != "results"]
     parts += [(f"tool{rank}", name, tokens) for rank, (name, tokens) in enumerate(tools)]
@@ -32,7 +32,7 @@ def slices(composition: Composition) -> list[Slice]:
     total, start, found = sum(tokens for *_, tokens in parts), 0, []
     for part, tool, tokens in parts:
         if tokens > 0:
-            found.append(Slice(part, tool, tokens, tokens / total, start / total))
+            found.append(WindowShare(part, tool, tokens, tokens / total, start / total))
             start += tokens
     return found
 

@@ -17,7 +17,7 @@ ALWAYS_REAL = ("bringBack", "undo", "revert")
 TYPED_FIELDS = ("content", "text", "base")  # The script adds these, so that a dialog's HTML need not repeat them.
 
 
-class Question(msgspec.Struct, frozen=True, kw_only=True):
+class DialogQuestion(msgspec.Struct, frozen=True, kw_only=True):
     """The body of `POST /ctm/dialog`."""
 
     do: str
@@ -41,7 +41,7 @@ class Rehearsal:
     holders: list[Message]  # For a redaction, the messages that hold the text.
 
 
-def rehearse(session: Session, question: Question) -> Rehearsal:
+def rehearse(session: Session, question: DialogQuestion) -> Rehearsal:
     view, operation = session.view, _operation(session, question)
     row = view.find(question.target)
     notice, impact = session.rehearse(operation)
@@ -78,7 +78,7 @@ def _holders(text: str, view: View) -> list[Message]:
     return list(found.values())
 
 
-def _operation(session: Session, question: Question) -> ops.AnyOperation:
+def _operation(session: Session, question: DialogQuestion) -> ops.AnyOperation:
     fields = {
         "op": question.do,
         "sessionId": session.id,

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trimtab.context.message import Message
-from trimtab.editing.state import HIDING, Edit, Kind, Snapshot, Stage
+from trimtab.editing.state import HIDING, Edit, EditSnapshot, Kind, Stage
 from trimtab.editing.view import SYSTEM_SEGMENT, View
 
 LAPSED = "lapsed"  # This is shown in place of the stage of an edit that no longer stands.
@@ -16,7 +16,7 @@ class EditLine:
     stage: str
     undone: Kind | None  # For an undo, the kind of edit that it took back.
     message: Message | None  # The first version of the message that it is about.
-    snapshot: Snapshot | None
+    snapshot: EditSnapshot | None
     is_about_prompt: bool
     revert_segment: str | None  # The segment id with which `revert` takes it back, if it can.
 

@@ -13,7 +13,7 @@ from trimtab.reports.totals import Period
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.address import Address
 from trimtab.web.api import find_session
-from trimtab.web.dialogs import Question, rehearse
+from trimtab.web.dialogs import DialogQuestion, rehearse
 from trimtab.web.guard import Rejection
 from trimtab.web.language import choose_language, templates
 from trimtab.web.listing import PAGE_SESSIONS, families
@@ -59,7 +59,7 @@ class Pages:
         address = Address.parse(request.query)
         session = find_session(self._catalog, address.session)
         try:
-            question = msgspec.convert(json.loads(body), Question)
+            question = msgspec.convert(json.loads(body), DialogQuestion)
         except (ValueError, RecursionError):
             raise Rejection(400, "invalid request") from None
         report = Report(session, Address(session=session.id), quick=True)

@@ -23,7 +23,7 @@ from trimtab.reports.replay import Replay
 from trimtab.sessions.session import Session
 from trimtab.web.address import Address
 from trimtab.web.cards import Card
-from trimtab.web.chart import Slice, slices
+from trimtab.web.chart import WindowShare, slices
 from trimtab.web.guard import Rejection
 from trimtab.web.history import EditHistory
 from trimtab.web.overview import Overview
@@ -146,7 +146,7 @@ class Report:
         return composition(self.messages, self.sent or last_measured(self.log), self.log.sizes)
 
     @property
-    def slices(self) -> list[Slice]:
+    def slices(self) -> list[WindowShare]:
         return slices(self.composition)
 
     @cached_property

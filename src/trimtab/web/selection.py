@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
 
-from trimtab.analysis.segments import Segment, Segments
+from trimtab.analysis.segments import SegmentDetails, Segments
 from trimtab.context.message import Source
 from trimtab.web.address import Address
 from trimtab.web.search import Search
@@ -18,8 +18,8 @@ STATES = ("pinned", "edited", "pruned")  # The filter offers these beside the ve
 
 @dataclass(frozen=True)
 class Selection:
-    prompt: Segment | None  # The system prompt heads every page.
-    segments: list[Segment]
+    prompt: SegmentDetails | None  # The system prompt heads every page.
+    segments: list[SegmentDetails]
     start: int
     match_count: int
 
@@ -32,7 +32,7 @@ class Selection:
         return max(self.start - PAGE_SEGMENTS, 0)
 
     @property
-    def turns(self) -> list[tuple[int, list[tuple[int, list[Segment]]]]]:
+    def turns(self) -> list[tuple[int, list[tuple[int, list[SegmentDetails]]]]]:
         return [
             (turn, [(step, list(run)) for step, run in groupby(segments, lambda segment: segment.place.step)])
             for turn, segments in groupby(self.segments, lambda segment: segment.place.turn)

@@ -6,7 +6,7 @@ from msgspec import UNSET
 
 from trimtab.analysis.effectiveness import effectiveness, is_injected
 from trimtab.analysis.outline import Outline
-from trimtab.analysis.segments import Segment, Segments, last_usage
+from trimtab.analysis.segments import SegmentDetails, Segments, last_usage
 from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Source, Text
 from trimtab.context.usage import Usage
 from trimtab.editing.editor import is_protected
@@ -98,14 +98,14 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
     verdicts = effectiveness([Row(message, hidden=True) for message in trash], view.edit_state.marks, outline.copies)
     deleted = [
         waiting.get(message.id)
-        or Segment(view.segment_id(message), -1, message, place, "unknown", verdict, Kind.DELETE, None, True)
+        or SegmentDetails(view.segment_id(message), -1, message, place, "unknown", verdict, Kind.DELETE, None, True)
         for message, place, verdict in zip(trash, outline.places(trash), verdicts, strict=True)
     ]
     listed = [segment for segment in every if _is_listed(view.rows[segment.index])]
     return _remembered(session, listed, segments), [_segment(segment, segments) for segment in deleted]
 
 
-def _remembered(session: Session, listed: list[Segment], segments: Segments) -> list[contract.Segment]:
+def _remembered(session: Session, listed: list[SegmentDetails], segments: Segments) -> list[contract.Segment]:
     """Every reply holds the whole session, though an edit changes few of its segments."""
     known, kept, pins = _wire_segments.get(session, {}), {}, segments.view.edit_state.pins
     sizes = segments.view.log.sizes
@@ -118,7 +118,7 @@ def _remembered(session: Session, listed: list[Segment], segments: Segments) -> 
     return [wire for _, wire in kept.values()]
 
 
-def _segment(segment: Segment, segments: Segments) -> contract.Segment:
+def _segment(segment: SegmentDetails, segments: Segments) -> contract.Segment:
     message, verdict, edit = segment.message, segment.effectiveness, segment.edit
     is_result, is_prompt = message.role is Role.TOOL, segment.id == SYSTEM_SEGMENT
     content = message.text or message.reasoning

@@ -11,7 +11,7 @@ from trimtab.context.log import Request, ToolDefinition
 from trimtab.context.message import Block, Call, Message, Reasoning, Role, Source, Text, block_tokens, short_id
 from trimtab.context.usage import Usage
 from trimtab.editing.state import Stage
-from trimtab.hosts.sample.story import PROMPT, Step, Story, Turn
+from trimtab.hosts.sample.story import PROMPT, AgentStep, Story, UserTurn
 from trimtab.pruning.accounting.cache import PromptCache
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.sessions.session import HostFacts, Session
@@ -49,12 +49,12 @@ class SampleAgent(Catalog):
         self._story, self._cache, self._followed = Story(), PromptCache(), 0
         self._timer: asyncio.TimerHandle | None = None
         beats = list(self._story)
-        delays = [beat.pause_s if isinstance(beat, Turn) else STEP_S for beat in beats]
+        delays = [beat.pause_s if isinstance(beat, UserTurn) else STEP_S for beat in beats]
         self._now = time.time() - sum(delays)
         self._say(Role.SYSTEM, Source.PROMPT, Text(PROMPT))
         for beat, delay_s in zip(beats, delays, strict=True):
             self._now += delay_s
-            if isinstance(beat, Turn):
+            if isinstance(beat, UserTurn):
                 self._say(Role.USER, Source.PERSON, Text(beat.text))
             else:
                 self._play(beat)
@@ -90,7 +90,7 @@ class SampleAgent(Catalog):
         old, new = self._session.log.prompts[-1], self._message(Role.SYSTEM, Source.PROMPT, Text(text))
         self._session.extend([Change(batch=new.id, reason=Reason.HOST, span=(old.id,), messages=(new,))])
 
-    def _play(self, step: Step) -> None:
+    def _play(self, step: AgentStep) -> None:
         self._session.step(self._now)
         number = len(self._session.log.requests)
         calls = [Call(f"call_{number}_{at}", use.tool, json.dumps(use.arguments)) for at, use in enumerate(step.uses)]

@@ -50,19 +50,19 @@ with connect() as db:
 '''
 
 
-class Use(NamedTuple):
+class ScriptedCall(NamedTuple):
     tool: str
     arguments: dict[str, str]
     output: str
 
 
-class Step(NamedTuple):
+class AgentStep(NamedTuple):
     text: str
-    uses: tuple[Use, ...] = ()
+    uses: tuple[ScriptedCall, ...] = ()
     reasoning: str = ""
 
 
-class Turn(NamedTuple):
+class UserTurn(NamedTuple):
     text: str
     pause_s: float = 40
 
@@ -71,43 +71,43 @@ class Story:
     def __init__(self) -> None:
         self._project = Project()
 
-    def __iter__(self) -> Iterator[Turn | Step]:
+    def __iter__(self) -> Iterator[UserTurn | AgentStep]:
         for chapter in (self._find, self._fix, self._refund, self._review):
             yield from chapter()
 
-    def encore(self) -> Step:
+    def encore(self) -> AgentStep:
         """One more step, for as long as somebody keeps editing."""
         changed = f" M {CHECKOUT}\n M tidewater/store/payments.py\n?? scripts/refund_duplicates.py\n?? {TEST}"
-        return Step("Checking that the work tree is as I left it.", (_bash("git status --short", changed),))
+        return AgentStep("Checking that the work tree is as I left it.", (_bash("git status --short", changed),))
 
-    def _find(self) -> Iterator[Turn | Step]:
+    def _find(self) -> Iterator[UserTurn | AgentStep]:
         project = self._project
-        yield Turn("Some passengers were charged twice for one ferry booking. Find out why, and fix it.")
-        yield Step(
+        yield UserTurn("Some passengers were charged twice for one ferry booking. Find out why, and fix it.")
+        yield AgentStep(
             "I'll start with the layout of the project.",
-            (Use("glob", {"pattern": "**/*.py"}, "\n".join(project.files)),),
+            (ScriptedCall("glob", {"pattern": "**/*.py"}, "\n".join(project.files)),),
             "A double charge comes from a double submit or from a retry. I need to see where the card is charged.",
         )
-        yield Step("", (self._grep("payment"),))
-        yield Step("Payments are made in `checkout`.", (self._read(CHECKOUT),))
-        yield Step("", (self._store("payment"), self._store("booking")))
-        yield Step(
+        yield AgentStep("", (self._grep("payment"),))
+        yield AgentStep("Payments are made in `checkout`.", (self._read(CHECKOUT),))
+        yield AgentStep("", (self._store("payment"), self._store("booking")))
+        yield AgentStep(
             "", (self._store("sailing"),), "The status check stops a second submit. Could the seats update race?"
         )
-        yield Step(
+        yield AgentStep(
             "The store looks sound. The logs should show what happened to one such booking.", (self._log(9, 48213),)
         )
-        yield Step("", (self._log(14, 48377),), "Booking 48213 had two slow attempts. One case could be chance.")
-        yield Step("", (self._grep("transaction"),))
-        yield Step("A voucher or a refund might start a second payment.", (self._store("voucher"),))
-        yield Step("", (self._store("refund"),))
-        yield Step("", (self._store("customer"),))
-        yield Step(
+        yield AgentStep("", (self._log(14, 48377),), "Booking 48213 had two slow attempts. One case could be chance.")
+        yield AgentStep("", (self._grep("transaction"),))
+        yield AgentStep("A voucher or a refund might start a second payment.", (self._store("voucher"),))
+        yield AgentStep("", (self._store("refund"),))
+        yield AgentStep("", (self._store("customer"),))
+        yield AgentStep(
             "Both bookings hit a gateway timeout. I'll check what the gateway promises in that case.",
-            (Use("web_fetch", {"url": "https://docs.harbourpay.example/api"}, gateway_manual()),),
+            (ScriptedCall("web_fetch", {"url": "https://docs.harbourpay.example/api"}, gateway_manual()),),
         )
-        yield Step("", (self._read(CHECKOUT),))
-        yield Step(
+        yield AgentStep("", (self._read(CHECKOUT),))
+        yield AgentStep(
             "**The retry loop charges again after a timeout.**\n\n"
             "1. `charge_with_retries` waits 8 s for the gateway, then tries again.\n"
             "2. The gateway may have carried out the request that timed out.\n"
@@ -115,86 +115,90 @@ class Story:
             "Bookings 48213 and 48377 both show this in the log. Shall I add a key per booking?"
         )
 
-    def _fix(self) -> Iterator[Turn | Step]:
+    def _fix(self) -> Iterator[UserTurn | AgentStep]:
         project = self._project
-        yield Turn("Yes. Write a failing test first.")
+        yield UserTurn("Yes. Write a failing test first.")
         for name in ("payment", "booking"):
-            yield Step("", (self._read(f"tests/store/test_{name}s.py"),))
-        yield Step("", (self._grep(r"make_booking"),))
-        yield Step("This test lets the gateway charge and then time out.", (self._write(TEST, RETRY_TEST),))
-        yield Step("", (_bash("pytest -v", project.pytest(FAILURE)),))
-        yield Step(
+            yield AgentStep("", (self._read(f"tests/store/test_{name}s.py"),))
+        yield AgentStep("", (self._grep(r"make_booking"),))
+        yield AgentStep("This test lets the gateway charge and then time out.", (self._write(TEST, RETRY_TEST),))
+        yield AgentStep("", (_bash("pytest -v", project.pytest(FAILURE)),))
+        yield AgentStep(
             "It fails for the right reason: two charges. Now the fix.",
             (self._edit(CHECKOUT, "booking.fare_cents, timeout", "booking.fare_cents, idempotency_key=key, timeout"),),
             "The key must be the same across attempts, and differ when the passenger tries another card.",
         )
         key = '    key = f"booking-{booking.id}-{card_token}"\n    for attempt in'
-        yield Step("", (self._edit(CHECKOUT, "    for attempt in", key),))
-        yield Step("", (_bash("pytest -v", project.pytest()),))
-        yield Step("I'll make sure that nothing else talks to the gateway.", (self._grep("gateway"),))
+        yield AgentStep("", (self._edit(CHECKOUT, "    for attempt in", key),))
+        yield AgentStep("", (_bash("pytest -v", project.pytest()),))
+        yield AgentStep("I'll make sure that nothing else talks to the gateway.", (self._grep("gateway"),))
         for name in ("voucher", "refund", "customer"):
-            yield Step("", (self._store(name),))
-        yield Step("Fixed. Every attempt now sends the same key, and the new test passes with all the others.")
+            yield AgentStep("", (self._store(name),))
+        yield AgentStep("Fixed. Every attempt now sends the same key, and the new test passes with all the others.")
 
-    def _refund(self) -> Iterator[Turn | Step]:
+    def _refund(self) -> Iterator[UserTurn | AgentStep]:
         project = self._project
-        yield Turn("How many people were hit? Prepare their refunds, but don't run anything against production.", 1500)
+        yield UserTurn(
+            "How many people were hit? Prepare their refunds, but don't run anything against production.", 1500
+        )
         query = "psql replica -c 'select * from gateway_charges_per_booking where charges > 1'"
-        yield Step("The read-only replica has the gateway's own records.", (_bash(query, project.charges()),))
-        yield Step("", (self._store("refund"), self._store("payment")))
-        yield Step("37 bookings. I'll compare a few with the log, to be sure of the cause.", (self._log(7, 41950),))
+        yield AgentStep("The read-only replica has the gateway's own records.", (_bash(query, project.charges()),))
+        yield AgentStep("", (self._store("refund"), self._store("payment")))
+        yield AgentStep(
+            "37 bookings. I'll compare a few with the log, to be sure of the cause.", (self._log(7, 41950),)
+        )
         for hour, booking in ((11, 44102), (17, 46688), (19, 47731)):
-            yield Step("", (self._log(hour, booking),))
-        yield Step("", (self._read("tests/store/test_refunds.py"),))
-        yield Step("All four follow a timeout.", (self._write("scripts/refund_duplicates.py", REFUND_SCRIPT),))
-        yield Step("", (_bash("pytest -v", project.pytest()),))
-        yield Step(
+            yield AgentStep("", (self._log(hour, booking),))
+        yield AgentStep("", (self._read("tests/store/test_refunds.py"),))
+        yield AgentStep("All four follow a timeout.", (self._write("scripts/refund_duplicates.py", REFUND_SCRIPT),))
+        yield AgentStep("", (_bash("pytest -v", project.pytest()),))
+        yield AgentStep(
             "**37 bookings** were charged more than once in the last two weeks.\n\n"
             "`scripts/refund_duplicates.py` lists the extra charges. It refunds them only with `--apply`:\n\n"
             "```sh\npython scripts/refund_duplicates.py --apply\n```"
         )
 
-    def _review(self) -> Iterator[Turn | Step]:
+    def _review(self) -> Iterator[UserTurn | AgentStep]:
         project = self._project
-        yield Turn("Before I merge: does any other part of the store have the same weakness?", 120)
-        yield Step("I'll go through the store module by module.", (self._grep("db.run|db.insert"),))
+        yield UserTurn("Before I merge: does any other part of the store have the same weakness?", 120)
+        yield AgentStep("I'll go through the store module by module.", (self._grep("db.run|db.insert"),))
         for name in RECORDS:
-            yield Step("", (self._store(name),))
+            yield AgentStep("", (self._store(name),))
             if name in ("sailing", "route", "vessel"):
-                yield Step("", (self._read(f"tests/store/test_{name}s.py"),))
+                yield AgentStep("", (self._read(f"tests/store/test_{name}s.py"),))
         insert = 'db.insert("payments", values'
-        yield Step(
+        yield AgentStep(
             "One more gap: `payments.create` would store the same charge twice if a request were repeated.",
             (self._edit("tidewater/store/payments.py", insert, f'{insert}, on_conflict="gateway_ref"'),),
         )
-        yield Step("", (_bash("pytest -v", project.pytest()),))
-        yield Step(
+        yield AgentStep("", (_bash("pytest -v", project.pytest()),))
+        yield AgentStep(
             "The tests pass. Nothing else in the store calls out, so that was the last one.",
             (_bash("git diff", project.diff()),),
         )
-        yield Turn("Good. Check the latest log once more, then write the commit message.")
-        yield Step("Reading the log since the fix went to staging.", (self._log(21), self._read(CHECKOUT)))
+        yield UserTurn("Good. Check the latest log once more, then write the commit message.")
+        yield AgentStep("Reading the log since the fix went to staging.", (self._log(21), self._read(CHECKOUT)))
 
-    def _read(self, path: str) -> Use:
-        return Use("read", {"file_path": path}, self._project.files[path])
+    def _read(self, path: str) -> ScriptedCall:
+        return ScriptedCall("read", {"file_path": path}, self._project.files[path])
 
-    def _store(self, name: str) -> Use:
+    def _store(self, name: str) -> ScriptedCall:
         return self._read(f"tidewater/store/{name}s.py")
 
-    def _grep(self, pattern: str) -> Use:
-        return Use("grep", {"pattern": pattern}, self._project.grep(pattern))
+    def _grep(self, pattern: str) -> ScriptedCall:
+        return ScriptedCall("grep", {"pattern": pattern}, self._project.grep(pattern))
 
-    def _log(self, hour: int, slow_booking: int | None = None) -> Use:
+    def _log(self, hour: int, slow_booking: int | None = None) -> ScriptedCall:
         return _bash(f"cat logs/web-{hour:02}.log", self._project.service_log(hour, slow_booking))
 
-    def _edit(self, path: str, old: str, new: str) -> Use:
-        return Use(
+    def _edit(self, path: str, old: str, new: str) -> ScriptedCall:
+        return ScriptedCall(
             "edit", {"file_path": path, "old_string": old, "new_string": new}, self._project.edit(path, old, new)
         )
 
-    def _write(self, path: str, content: str) -> Use:
-        return Use("write", {"file_path": path, "content": content}, self._project.write(path, content))
+    def _write(self, path: str, content: str) -> ScriptedCall:
+        return ScriptedCall("write", {"file_path": path, "content": content}, self._project.write(path, content))
 
 
-def _bash(command: str, output: str) -> Use:
-    return Use("bash", {"command": command}, output)
+def _bash(command: str, output: str) -> ScriptedCall:
+    return ScriptedCall("bash", {"command": command}, output)
