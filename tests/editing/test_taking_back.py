@@ -129,7 +129,7 @@ def test_only_the_snapshots_of_rollbacks_make_room():
 @pytest.mark.parametrize("for_real", [False, True])
 def test_a_rollback_to_a_reply_with_calls_keeps_their_results(for_real):
     session = chat(apply_for_real=for_real, capabilities=NO_ROLES)
-    sent(session, ops.Rollback(0, segment_id="seg-3", **S))
+    sent(session, ops.Rollback(0, last_kept="seg-3", **S))
     assert texts(session.view.surface)[:-1] == ORIGINAL[:6]
 
 

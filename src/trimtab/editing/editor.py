@@ -61,7 +61,7 @@ class Editor:
             case ops.Delete():
                 return self._delete(operation.segment_id)
             case ops.Rollback():
-                return self._rollback(operation.turn_index, operation.segment_id)
+                return self._rollback(operation.turn_index, operation.last_kept)
             case ops.Restore():
                 return self._restore(operation.snapshot_id)
             case ops.Reset():
@@ -128,10 +128,10 @@ class Editor:
         count = sum(len(change.span) - len(change.messages) + 1 for change in changes)
         return self._add(edit, _ok("deleted_queued") if self.for_real else _ok("deleted", count=count), changes)
 
-    def _rollback(self, turn_index: int, segment_id: str | None) -> Outcome:
+    def _rollback(self, turn_index: int, last_kept: str | None) -> Outcome:
         rows, surface = self.view.rows, self.view.surface
-        if segment_id is not None:
-            turn_index = self._index_of(self._row(segment_id))
+        if last_kept is not None:
+            turn_index = self._index_of(self._row(last_kept))
         if turn_index >= len(rows) or rows[turn_index].hidden:
             raise Refusal("invalid_turn")
         kept = rows[turn_index].message

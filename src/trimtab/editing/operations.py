@@ -38,7 +38,7 @@ class Rollback(Operation, frozen=True, tag="rollback"):
     """Take a snapshot, then hide every segment whose `turn_index` is higher."""
 
     turn_index: Annotated[int, Meta(ge=0)]
-    segment_id: Annotated[str | None, Meta(description="The last segment to keep. It overrules `turnIndex`.")] = None
+    last_kept: Annotated[str | None, Meta(description="The last segment to keep. It overrules `turnIndex`.")] = None
 
 
 class Restore(Operation, frozen=True, tag="restore"):

@@ -7,7 +7,7 @@ later edits may have changed the step around it. It therefore merges the hidden 
 Both work on the surface with its quotes opened, since a host that cannot keep roles shows several messages as one.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -54,6 +54,18 @@ def hidden_by(swap: Swap, log: Log) -> list[Message]:
     """The messages of which the swap left no version in view."""
     before = (log.messages[message_id] for message_id in swap.before if message_id in log.messages)
     return [message for message in before if message.origin not in swap.after]
+
+
+def without_abandoned(rollback: Edit, is_in_history: Callable[[str], bool], log: Log) -> Edit:
+    """After the agent has rewound into what a rollback hides, taking it back returns only what the agent still has.
+
+    `is_in_history` says of an origin whether the agent's history holds that message, or any that it stands for.
+    """
+    swaps = []
+    for swap in rollback.swaps or ():
+        kept = tuple(message.id for message in hidden_by(swap, log) if is_in_history(message.origin))
+        swaps.append(Swap(kept, swap.after) if kept else swap)  # With nothing kept, the placeholder has gone too.
+    return structs.replace(rollback, swaps=tuple(swaps)) if swaps else rollback
 
 
 def _applied(edit: Edit, edit_state: EditState, log: Log) -> list[Edit]:

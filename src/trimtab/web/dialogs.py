@@ -88,7 +88,8 @@ def _operation(session: Session, question: DialogQuestion) -> ops.AnyOperation:
         "content": question.draft or "",
         "text": question.draft or "",
         "base": question.base,
-        "turnIndex": 0,  # The segment's id overrules it.
+        "lastKept": question.target,
+        "turnIndex": 0,  # `lastKept` overrules it, since a receipt may move the segment while the dialog is open.
     }
     try:
         operation: ops.AnyOperation = msgspec.convert(fields, ops.AnyOperation)
