@@ -8,6 +8,7 @@ from trimtab.formats.logs.rows import Unreadable, zstd
 from trimtab.formats.markdown import document
 from trimtab.formats.wire import DIALECTS
 from trimtab.formats.wire.export import request_body
+from trimtab.hosts.files.exporting import exported_context
 from trimtab.hosts.files.log_file import LogFile
 from trimtab.hosts.files.report import stats_json, stats_of
 from trimtab.hosts.files.sessions import FileSession
@@ -87,7 +88,7 @@ def check(data: bytes) -> None:
         session = FileSession(transcript.id, file, transcript, SETTINGS, Store(None))
         json.dumps([stats_json(stats_of(session)), replay_json(outcome := replay(session), outcome)], allow_nan=False)
         encode(Success(ok=True, state=state(session, None)))
-        messages = session.previewed(None)
+        messages = exported_context(session, None, None)
         document("Title", messages)
         for dialect in DIALECTS.values():
             json.dumps(request_body(dialect, messages))

@@ -76,9 +76,10 @@ class CacheMiss:
     extra_usd: float | None
 
 
-def repeated_reads(log: Log) -> list[RepeatedRead]:
-    """Most tokens first. To read again what a compaction took away is no repeat."""
-    left_at = {message.id: applied.position for applied in reversed(log.changes) for message in applied.hidden}
+def repeated_reads(log: Log, *, only_in_view: bool = True) -> list[RepeatedRead]:
+    """The most tokens come first. With `only_in_view`, to read again what has left the context is no repeat."""
+    changes = log.changes if only_in_view else []
+    left_at = {message.id: applied.position for applied in reversed(changes) for message in applied.hidden}
     # For each file, this holds the position in the log at which each line left the context, by the line's hash.
     lines_leave_at: dict[str, dict[int, int]] = defaultdict(dict)
     repeats: dict[str, dict[str, int]] = defaultdict(dict)

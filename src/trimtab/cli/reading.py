@@ -9,7 +9,6 @@ import click
 
 from trimtab.cli import terminal
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.rows import Unreadable
 from trimtab.hosts.files.discovery import candidates, usual_folders
 from trimtab.hosts.files.log_file import line_list, mark_of
 from trimtab.settings.schema import Settings
@@ -20,29 +19,41 @@ if TYPE_CHECKING:
 
 
 class Reading:
-    def __init__(self, paths: Sequence[Path], *, only_figures: bool = False) -> None:
-        self._paths, self._only_figures = paths, only_figures
+    def __init__(
+        self,
+        paths: Sequence[Path],
+        *,
+        only_figures: bool = False,
+        may_be_empty: bool = False,
+        likely_name: str | None = None,
+    ) -> None:
+        """Files whose name holds `likely_name` are read first. With `may_be_empty`, to find no log is no error."""
+        self._paths, self._only_figures, self._may_be_empty = paths, only_figures, may_be_empty
+        self._likely_name = likely_name
         self.has_failed = False
 
     def sessions(self, settings: Settings, store: "Store", bar: terminal.Bar) -> Iterator["FileSession"]:
         from trimtab.hosts.files.sessions import read_sessions  # The totals of `report` need no engine.
 
         found, is_empty = candidates(self._paths, os.environ), True
+        if self._likely_name and not self._paths:
+            found.sort(key=lambda candidate: str(self._likely_name) not in candidate.path.name)
         bar.set(0, sum((mark_of(candidate.path) or (0, 0))[0] for candidate in found))
         for sessions in read_sessions(found, settings, store, self.fail, bar.advance, only_figures=self._only_figures):
             is_empty, file = False, sessions[0].file
             self.note_damage(file.path, file.reader.damaged_lines)
             yield from sessions
-        if is_empty and not self.has_failed:
+        if is_empty and not self.has_failed and not self._may_be_empty:
             raise self.nothing_found()
 
-    def note_damage(self, path: Path, lines: Sequence[int]) -> None:
+    def note_damage(self, path: Path | None, lines: Sequence[int]) -> None:
         if lines:
             terminal.warn(f"{path}: skipped damaged {'lines' if len(lines) > 1 else 'line'} {line_list(lines)}.")
 
-    def fail(self, path: Path, error: Unreadable) -> None:
+    def fail(self, path: Path | None, error: TrimtabError) -> None:
+        """Without a path, the error is a whole sentence."""
         self.has_failed = True
-        terminal.warn(f"{path}: {error}.")
+        terminal.warn(f"{path}: {error}." if path else str(error))
 
     def exit_if_failed(self) -> None:
         if self.has_failed:

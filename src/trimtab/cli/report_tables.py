@@ -9,12 +9,23 @@ from rich.console import Console
 from trimtab.analysis.fixed_start import Origin
 from trimtab.analysis.things import Overlap, Spent
 from trimtab.analysis.waste import CAUSES, Cause
-from trimtab.cli.terminal import cost_notes, counted, marked_usd, one_line, percent, print_table, tokens, usd
+from trimtab.cli.terminal import (
+    cost_notes,
+    counted,
+    marked_usd,
+    one_line,
+    percent,
+    print_table,
+    savings_sentence,
+    tokens,
+    usd,
+)
 from trimtab.hosts.files.report_source import ReportSource
 from trimtab.reports.advice import advise
 from trimtab.reports.details import Breakdown, Line
+from trimtab.reports.holdout import CONFIDENCE, MIN_SESSIONS, Comparison, Difference
 from trimtab.reports.totals import BY_TIME, Group, cost_json, rounded
-from trimtab.reports.wording import COST_BY, KINDS, advice_text
+from trimtab.reports.wording import COST_BY, KINDS, MEASURES, VERDICTS, advice_text
 
 FEW_LINES, MANY_LINES = 5, 30
 TITLED_SESSIONS = 50  # A title has to be read from the session's log.
@@ -60,6 +71,7 @@ def print_totals(out: Console, source: ReportSource, groups: Sequence[Group], wh
 def print_details(out: Console, whole: Group, breakdown: Breakdown, *, is_long: bool) -> None:
     count, total_usd = MANY_LINES if is_long else FEW_LINES, whole.cost.known_usd
     if not total_usd:
+        _print_comparison(out, breakdown.comparison())
         return
 
     def table(title: str, headings: Sequence[str], rows: Sequence[tuple[Line, Sequence[str]]]) -> None:
@@ -80,7 +92,28 @@ def print_details(out: Console, whole: Group, breakdown: Breakdown, *, is_long: 
     table(f"Where the {marked_usd(whole.cost)} went, counting every request that carried a thing", ("~Part", ""), parts)
     if short := breakdown.sessions_with_placeholder_output:
         out.print(f"The cost is too low: the output counts of {counted(short, 'session')} are only placeholders.\n")
+    if breakdown.saved_usd:
+        out.print(savings_sentence(breakdown.saved_usd, breakdown.refetches) + "\n")
+    _print_comparison(out, breakdown.comparison())
     _print_advice(out, breakdown, total_usd)
+
+
+def _print_comparison(out: Console, comparison: Comparison | None) -> None:
+    if comparison is None:
+        return
+    sizes = f"{counted(comparison.pruned_sessions, 'pruned session')} against {comparison.held_out_sessions:,} held out"
+    if not comparison.differences:
+        out.print(f"Holdout: {sizes}. That is too little data to compare them: each group needs {MIN_SESSIONS}.\n")
+        return
+
+    def row(one: Difference) -> tuple[str, ...]:
+        values = (one.pruned, one.held_out, one.low, one.high)
+        pruned, held_out, low, high = (usd(value) if one.measure == "cost_usd" else f"{value:.2f}" for value in values)
+        return MEASURES[one.measure], pruned, held_out, f"{low} to {high}", VERDICTS[one.verdict]
+
+    headings = ("~Measured", ">Pruned", ">Held out", ">Difference", "~Verdict")
+    note = f"With {CONFIDENCE:.0%} confidence, all of the true differences lie within their intervals."
+    print_table(out, f"Holdout: {sizes}", headings, map(row, comparison.differences), [note])
 
 
 def _print_advice(out: Console, breakdown: Breakdown, total_usd: float) -> None:
@@ -116,8 +149,12 @@ def details_json(whole: Group, breakdown: Breakdown) -> dict[str, object]:
             for line in breakdown.lines(*kinds)
         ]
 
+    comparison = breakdown.comparison()
+    differences = [asdict(one) | {"verdict": one.verdict} for one in comparison.differences] if comparison else []
     return {
         **cost_json(whole.cost),
+        "saved_usd": rounded(breakdown.saved_usd),
+        "holdout": comparison and asdict(comparison) | {"differences": differences},
         "things": listed(*Spent, *Origin),
         "files": listed(Overlap.FILE),
         "advice": [

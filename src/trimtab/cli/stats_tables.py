@@ -17,6 +17,7 @@ from trimtab.cli.terminal import (
     one_line,
     percent,
     print_table,
+    savings_sentence,
     tokens,
     usd,
 )
@@ -62,6 +63,7 @@ def _print_session(out: Console, stats: Stats) -> None:
         "Subagent of": listing.parent_id,
         "Requests": f"{stats.requests:,}",
         "Tool calls": f"{stats.tool_calls:,}",
+        "Your edits": f"{stats.edits:,}" if stats.edits else None,
     }
     rows = [(name, value) for name, value in facts.items() if value]
     print_table(out, "Session", ("Id", f"~{one_line(listing.id)}"), rows)
@@ -116,6 +118,9 @@ def _print_usage(out: Console, sessions: Sequence[Stats]) -> None:
         notes.append(f"It counts {counted(copied, 'request')} only once that a fork or another copy repeats.")
     if short := sum(stats.has_placeholder_output for stats in sessions):
         notes.append(f"The cost is too low: the output counts of {counted(short, 'session')} are only placeholders.")
+    if saved := [stats.savings for stats in sessions if stats.savings and stats.savings.net_usd is not None]:
+        refetches = sum(one.restores + one.repeats for one in saved)
+        notes.append(savings_sentence(sum(one.net_usd or 0 for one in saved), refetches))
     figures = (f"{count:,}" for count in (usage.uncached, usage.cache_read, usage.cache_write, usage.output))
     row = (*figures, percent(usage.cache_read, usage.paid_input), marked_usd(cost))
     headings = (">Uncached input", ">Cache read", ">Cache write", ">Output", ">Cache hit rate", ">Cost")

@@ -192,6 +192,11 @@ def cost_notes(cost: "Cost", guessed: Iterable[str | None] = (), unpriced: Itera
     return notes
 
 
+def savings_sentence(saved_usd: float, refetches: int) -> str:
+    outcome = f"saved about {usd(saved_usd)}" if saved_usd >= 0 else f"cost about {usd(-saved_usd)} more"
+    return f"Pruning {outcome}" + (f", after {counted(refetches, 'result')} fetched again." if refetches else ".")
+
+
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 

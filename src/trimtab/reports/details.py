@@ -11,9 +11,13 @@ from trimtab.analysis.fixed_start import Origin
 from trimtab.analysis.spending import Amount, Spending, spending
 from trimtab.analysis.things import Overlap, Spent, Thing
 from trimtab.analysis.waste import has_placeholder_output
+from trimtab.context.change import PRUNING
 from trimtab.context.log import Log, Request
 from trimtab.context.prices import Model
 from trimtab.models.pricing import PriceList
+from trimtab.pruning.accounting.savings import savings
+from trimtab.reports.holdout import Comparison, Outcome, compare
+from trimtab.reports.ledger import unpaid_indexes
 from trimtab.reports.totals import Period, local_day
 
 FIXED_START = "fixed_start"
@@ -27,24 +31,28 @@ class DayDetails(Struct, array_like=True):
 
 
 class SessionDetails(Struct):
-    session_id: str
     agent: str
     days: list[DayDetails]
     has_placeholder_output: bool
+    group: str | None = None  # Under the setting `holdout`, this is "pruned" or "held_out".
+    outcome: Outcome = Outcome()
 
 
 def session_details(
-    session_id: str,
     agent: str,
     log: Log,
     model: Model,
     prices: PriceList,
     side_requests: Sequence[Request] = (),
-    unpaid: Collection[int] = (),
+    copies: Collection[int] = (),
 ) -> SessionDetails:
-    """`unpaid` holds indexes into the log's requests, followed by the side requests."""
+    """`copies` says which requests of the session's bill another session paid for."""
+    requests = [*(sent.request for sent in log.requests), *side_requests]
+    unpaid = unpaid_indexes(requests, copies)
     days = spending(log, model, prices.rates, lambda request: local_day(request.time), unpaid)
-    for index, request in enumerate((*(sent.request for sent in log.requests), *side_requests)):
+    if any(applied.change.reason in PRUNING for applied in log.changes):
+        _add_savings(days, log, model, unpaid)
+    for index, request in enumerate(requests):
         usage, is_side_request = request.usage, index >= len(log.requests)
         if usage and index not in unpaid and (is_side_request or usage.side_calls or usage.web_searches):
             usd = prices.cost([request]).known_usd
@@ -55,7 +63,16 @@ def session_details(
         DayDetails(day, [(*thing, amount) for thing, amount in things.items() if amount != Amount()])
         for day, things in days.items()
     ]
-    return SessionDetails(session_id, agent, stored, has_placeholder_output(log))
+    return SessionDetails(agent, stored, has_placeholder_output(log))
+
+
+def _add_savings(days: dict[date | None, Spending], log: Log, model: Model, unpaid: Collection[int]) -> None:
+    saved, amount = savings(log, model), Amount()
+    for index, (sent, saving) in enumerate(zip(log.requests, saved.requests, strict=True)):
+        if index not in unpaid:
+            amount = days[local_day(sent.request.time)][Thing(Overlap.SAVED)]
+            amount.usd += model.usd(saving.net_tokens) or 0
+    amount.count += saved.restores + saved.repeats
 
 
 @dataclass(frozen=True)
@@ -73,8 +90,13 @@ class Breakdown:
     things: Spending = field(default_factory=lambda: defaultdict(Amount))
     maybe_used: set[str] = field(default_factory=set)  # The logs cannot tell whether these tools were called.
     sessions_with_placeholder_output: int = 0
+    outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)  # The keys are a group and a session's id.
 
-    def add(self, details: SessionDetails, period: Period) -> None:
+    def add(self, details: SessionDetails, period: Period, session_id: str) -> None:
+        """`session_id` names the session that a subagent's details count towards."""
+        if details.group:
+            key = (details.group, session_id)
+            self.outcomes[key] = self.outcomes.get(key, Outcome()) + details.outcome
         days = [day for day in details.days if day.things and period.holds(day.day)]
         self.sessions_with_placeholder_output += bool(days and details.has_placeholder_output)
         for kind, name, amount in (thing for day in days for thing in day.things):
@@ -97,6 +119,14 @@ class Breakdown:
         lines = [Line(kind, "", self.usd(kind)) for kind in Spent]
         lines.append(Line(FIXED_START, "", self.usd(*Origin)))
         return _dearest_first(line for line in lines if line.usd > 0)
+
+    def comparison(self) -> Comparison | None:
+        """None means that no session ran under the setting `holdout`."""
+        pruned, held_out = (
+            [outcome for (group, _), outcome in self.outcomes.items() if group == wanted]
+            for wanted in ("pruned", "held_out")
+        )
+        return compare(pruned, held_out) if self.outcomes else None
 
     @property
     def saved_usd(self) -> float:

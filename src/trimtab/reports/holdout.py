@@ -5,11 +5,18 @@ requests are not, so the error of a ratio is estimated from how its sessions sca
 """
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from statistics import NormalDist, variance
 
 from msgspec import Struct
+
+from trimtab.analysis.waste import repeated_reads
+from trimtab.context.change import Change, Reason
+from trimtab.context.log import Log, Request
+from trimtab.context.message import Message, Source
+from trimtab.models.pricing import PriceList
+from trimtab.reports.ledger import unpaid_indexes
 
 MIN_SESSIONS = 20  # Costs are so uneven that with fewer sessions in a group an interval means little.
 CONFIDENCE = 0.95  # This holds for all the measures together.
@@ -27,6 +34,25 @@ class Outcome(Struct, frozen=True):
 
     def __add__(self, other: "Outcome") -> "Outcome":
         return Outcome(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+
+
+def outcome_of(log: Log, prices: PriceList, copies: Collection[int], errors: int) -> Outcome:
+    """A fork's outcome begins after the requests that it copied."""
+    first = max(unpaid_indexes([sent.request for sent in log.requests], copies), default=-1) + 1
+    own = log.requests[first:]
+    entries = log.entries[log.requests[first - 1].position + 1 if first else 0 :]
+    turns, has_person_spoken = 0, False
+    for entry in entries:
+        if isinstance(entry, Request):
+            turns, has_person_spoken = turns + has_person_spoken, False
+        elif isinstance(entry, Message) and entry.source is Source.PERSON:
+            has_person_spoken = True
+    origins = {entry.origin for entry in entries if isinstance(entry, Message)}
+    # A read of what pruning has cut is the very harm that is looked for, so it counts too.
+    repeats = [origin for read in repeated_reads(log, only_in_view=False) for origin in read.origins]
+    compactions = {entry.batch for entry in entries if isinstance(entry, Change) and entry.reason is Reason.COMPACTION}
+    cost_usd = prices.cost(sent.request for sent in own).known_usd
+    return Outcome(cost_usd, len(own), turns, len(origins.intersection(repeats)), len(compactions), errors)
 
 
 Ratio = tuple[float, float]  # These are one session's numerator and denominator.

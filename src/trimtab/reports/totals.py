@@ -8,6 +8,7 @@ from datetime import date, timedelta
 from trimtab.context.log import Request
 from trimtab.context.money import Cost
 from trimtab.context.usage import Usage
+from trimtab.formats.logs.transcript import LATEST_TIME_S
 from trimtab.models.pricing import PriceList, billed_calls
 from trimtab.reports.ledger import Account
 
@@ -43,7 +44,8 @@ class Group:
 
 
 def local_day(time_s: float | None) -> date | None:
-    return None if time_s is None else date.fromtimestamp(time_s)
+    """A program that uses the library may give any number as the time."""
+    return date.fromtimestamp(time_s) if time_s and 0 < time_s < LATEST_TIME_S else None
 
 
 def time_group(day: date, by: str) -> str:

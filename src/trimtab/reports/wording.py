@@ -94,6 +94,16 @@ ADVICE: dict[str, tuple[str, str]] = {
 }
 
 
+MEASURES = {
+    "cost_usd": "Cost of a session",
+    "requests_per_turn": "Requests per turn",
+    "repeated_reads": "Repeated reads in a session",
+    "compactions": "Compactions in a session",
+    "errors": "Errors in a session",
+}
+VERDICTS = {"higher": "higher with pruning", "lower": "lower with pruning", "unclear": "no clear difference"}
+
+
 def advice_values(advice: Advice) -> dict[str, str]:
     """The values for the gaps in the sentences of `ADVICE`."""
     return {

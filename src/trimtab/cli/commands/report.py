@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import click
 
 from trimtab.cli.options import with_settings
+from trimtab.errors import TrimtabError
 from trimtab.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -43,6 +44,7 @@ class Day(click.ParamType[date]):
 @click.option("--since", type=Day(), help="The first day, in local time: 2026-12-01, today, or 7d for seven days.")
 @click.option("--until", type=Day(), help="The last day, which is included.")
 @click.option("--by", type=click.Choice(GROUPINGS), default="day", show_default=True, help="How to group the totals.")
+@click.option("--store", metavar="FILE|URL", help="Report on this store, such as a team's postgresql:// address.")
 @click.option("--json", "as_json", is_flag=True, help="Print one JSON object a line for each group.")
 @click.option("--totals", "only_totals", is_flag=True, help="Print only the groups, which is quicker.")
 @click.option("--details", "only_details", is_flag=True, help="Print no groups, and more of what each thing cost.")
@@ -52,6 +54,7 @@ def command(
     since: date | None,
     until: date | None,
     by: str,
+    store: str | None,
     as_json: bool,
     only_totals: bool,
     only_details: bool,
@@ -59,10 +62,11 @@ def command(
 ) -> None:
     """Show what all sessions cost, where the money went, and what to change.
 
-    A PATH is a log or a folder of logs. Without one, it reads the agents' usual folders and trimtab's store.
+    A PATH is a log, a folder of logs or a store. Without one, it reads the agents' usual folders and trimtab's store.
     """
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
+    from trimtab.hosts.files.discovery import Places
     from trimtab.hosts.files.report_source import ReportSource
     from trimtab.hosts.files.workers import without_cycle_collection
     from trimtab.reports.totals import Period, group_json, totals
@@ -71,15 +75,15 @@ def command(
         raise click.UsageError("--since is later than --until.")
     if only_totals and only_details:
         raise click.UsageError("Give either --totals or --details.")
-    reading, period = Reading(paths), Period(since, until)
-    source = ReportSource(paths, os.environ, settings, may_fork=True)
+    places, period = Places.of(paths, os.environ, store), Period(since, until)
+    reading, source = Reading(paths), ReportSource(places, os.environ, settings, may_fork=True)
     try:
         with terminal.progress("Reading") as bar, without_cycle_collection():
             source.read_totals(reading.fail, bar.set)
-        for log in source.logs:
+        for log in source.sources:
             reading.note_damage(log.path, log.damaged_lines)
         if not source.accounts and not reading.has_failed:
-            raise reading.nothing_found()
+            raise reading.nothing_found() if places.has_logs else TrimtabError("The store holds no session.")
         groups, whole = totals(source.accounts, source.prices, period, by)
         if as_json and only_details:
             from trimtab.cli.report_tables import details_json

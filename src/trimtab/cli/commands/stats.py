@@ -1,9 +1,11 @@
 import json
+import os
 from pathlib import Path
 
 import click
 
 from trimtab.cli.options import with_settings
+from trimtab.errors import TrimtabError
 from trimtab.settings.schema import Settings
 
 EXAMPLES = """\b
@@ -21,20 +23,32 @@ Examples:
 def command(paths: tuple[Path, ...], as_json: bool, settings: Settings) -> None:
     """Show where the tokens of past sessions went.
 
-    A PATH is a log or a folder of logs. A file that fails is named on standard error, and the exit status is then 1.
+    A PATH is a log, a folder of logs or a store. Without one, it reads the agents' usual folders and trimtab's store.
+    A file that fails is named on standard error, and the exit status is then 1.
     """
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.cli.stats_tables import print_stats
+    from trimtab.hosts.files.discovery import Places
     from trimtab.hosts.files.report import linked, stats_json, stats_of
+    from trimtab.hosts.files.stored import StoredConversations
     from trimtab.models.pricing import PriceList
+    from trimtab.store.database import StoreError
     from trimtab.store.sessions import Store
 
-    reading = Reading(paths, only_figures=True)
+    places, prices = Places.of(paths, os.environ), PriceList(settings)
+    reading = Reading(places.paths, only_figures=True, may_be_empty=places.lists_store)
     with terminal.progress("Reading") as bar:
-        sessions = linked(
-            [stats_of(session) for session in reading.sessions(settings, Store(None), bar)], PriceList(settings)
-        )
+        logs = list(map(stats_of, reading.sessions(settings, Store(None), bar))) if places.has_logs else []
+    try:
+        store = StoredConversations.at(places.store, settings) if places.has_store else None
+        sessions = linked(logs, prices, store, lists_store=places.lists_store)
+    except StoreError as error:
+        terminal.warn(f"{error} The figures come from the logs alone.")
+        reading.has_failed |= places.lists_store
+        sessions = linked(logs, prices)
+    if not sessions and not reading.has_failed:
+        raise reading.nothing_found() if places.has_logs else TrimtabError("The store holds no session.")
     if as_json:
         for stats in sessions:
             click.echo(json.dumps(stats_json(stats)))

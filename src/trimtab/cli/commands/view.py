@@ -22,9 +22,10 @@ Examples:
 @with_page_options
 @with_settings
 def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Settings) -> None:
-    """Browse agents' logs on the Context page.
+    """Browse past sessions and their costs on the Context page.
 
-    A PATH is a log or a folder of logs. They are followed as they grow and never written, so edits are previews.
+    A PATH is a log, a folder of logs or a store. Without one, it shows the agents' usual folders and trimtab's store.
+    Logs are followed as they grow and never written, so their edits are previews.
     """
     import asyncio
 
@@ -33,12 +34,17 @@ def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Se
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.hosts.files.catalog import FileCatalog
+    from trimtab.hosts.files.discovery import Places
+    from trimtab.hosts.files.with_store import LogsAndStore
     from trimtab.store.sessions import Store
     from trimtab.web.app import add_page
 
-    reading, catalog = Reading(paths), FileCatalog(paths, os.environ, settings, Store(store_path(os.environ)))
-    with terminal.progress("Looking for sessions") as bar:
-        catalog.start(reading.fail, bar.set)
+    places = Places.of(paths, os.environ)
+    reading, logs = Reading(paths), FileCatalog(places.paths, os.environ, settings, Store(store_path(os.environ)))
+    if places.has_logs:
+        with terminal.progress("Looking for sessions") as bar:
+            logs.start(reading.fail, bar.set)
+    catalog = LogsAndStore(places, os.environ, settings, logs)
     listings = catalog.listings()
     if not listings:
         if not any(map(os.path.isdir, paths)):

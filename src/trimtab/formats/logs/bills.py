@@ -4,6 +4,7 @@ Totals need nothing else. Claude Code and Codex write by far the largest logs, s
 the few fields that a bill needs. The bills of other logs are taken from their transcripts.
 """
 
+from collections.abc import Iterable
 from typing import Any, ClassVar, TypedDict
 
 import msgspec
@@ -27,16 +28,11 @@ class Bill(Struct, omit_defaults=True):
     forked_from: str | None = None
     child_ids: list[str] = []  # Some formats name the subagents in the parent, and not the other way round.
     requests: list[Request] = []  # These are only the requests whose usage is known.
-    thread_id: str | None = None  # For a conversation in the store, this is the agent's own id for it.
+    thread_id: str | None = None  # For a conversation in the store, this is its id in the agent's own log.
 
 
 def bill_of(transcript: Transcript) -> Bill:
     logged = (entry for entry in transcript.entries if isinstance(entry, Request))
-    requests = [
-        Request(id=request.id, time=request.time, model=request.model, provider=request.provider, usage=request.usage)
-        for request in (*logged, *transcript.side_requests)
-        if request.usage
-    ]
     return Bill(
         transcript.id,
         transcript.format,
@@ -44,8 +40,17 @@ def bill_of(transcript: Transcript) -> Bill:
         transcript.parent_id,
         transcript.forked_from,
         transcript.child_ids,
-        requests,
+        billed([*logged, *transcript.side_requests]),
     )
+
+
+def billed(requests: Iterable[Request]) -> list[Request]:
+    """Those whose usage is known, with only the fields that a bill needs."""
+    return [
+        Request(id=request.id, time=seconds(request.time), model=request.model, provider=request.provider, usage=usage)
+        for request in requests
+        if (usage := request.usage)
+    ]
 
 
 class _ClaudeCodeBody(Struct, gc=False):

@@ -13,9 +13,7 @@ from trimtab.errors import TrimtabError
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate, candidates
-from trimtab.hosts.files.live_report import LiveReport
 from trimtab.hosts.files.log_file import LogFile, Mark, mark_of
-from trimtab.hosts.files.report_source import ReportSource
 from trimtab.hosts.files.sessions import (
     FileSession,
     SessionNames,
@@ -49,7 +47,6 @@ class _Known:
 class FileCatalog(Catalog):
     def __init__(self, paths: Sequence[Path], environ: Mapping[str, str], settings: Settings, store: Store) -> None:
         self._paths, self._environ, self._settings, self._store = paths, environ, settings, store
-        self.report = LiveReport(ReportSource(paths, environ, settings, may_fork=False))
         self._names = SessionNames()
         self._known: dict[Path, _Known] = {}
         self._homes: dict[str, Path] = {}  # The file of each session, by its id.

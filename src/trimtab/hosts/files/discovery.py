@@ -5,17 +5,21 @@
 import os
 import re
 from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 import platformdirs
 
+from trimtab.errors import TrimtabError
 from trimtab.formats.logs.reader import NoMessages, NotALog, OtherJson
 from trimtab.formats.logs.rows import Unreadable
+from trimtab.settings.loading import store_path
 
 # In `tool-results`, Claude Code keeps large outputs of tools. They may be any text, even another agent's log.
 SKIPPED_FOLDERS = frozenset({".git", "node_modules", "__pycache__", ".venv", "tool-results"})
 LOG_ENDINGS = (".jsonl", ".jsonl.zstd", ".jsonl.zst", ".traj", ".traj.json")
+SQLITE_MAGIC = b"SQLite format 3\0"
 
 _DSH_LOG = re.compile(r"session(?:\.v(\d{1,9}))?\.jsonl(?:\.zstd)?")
 
@@ -29,6 +33,38 @@ class Candidate(NamedTuple):
         if isinstance(error, NoMessages | OtherJson):
             return self.is_named
         return self.is_expected or not isinstance(error, NotALog)
+
+
+class Places(NamedTuple):
+    """Where a command looks for sessions."""
+
+    paths: Sequence[Path]  # These are logs and folders of logs. If there are none, the usual folders are meant.
+    has_logs: bool
+    store: Path | str
+    lists_store: bool  # Otherwise the store only adds to what the logs say of their own sessions.
+
+    @classmethod
+    def of(cls, paths: Sequence[Path], environ: Mapping[str, str], store: str | None = None) -> "Places":
+        """A store may be named among the paths, or as `store`, which may also be the address of a database."""
+        stores = [path for path in paths if _is_store(path)]
+        if len(stores) + bool(store) > 1:
+            raise TrimtabError("Name only one store.")
+        if store and "://" not in store and not _is_store(Path(store)):
+            raise TrimtabError(f"There is no store at {store!r}.")
+        logs, named = [path for path in paths if path not in stores], store or next(iter(stores), None)
+        return cls(logs, bool(logs) or not named, named or store_path(environ), bool(named) or not logs)
+
+    @property
+    def has_store(self) -> bool:
+        return isinstance(self.store, str) or os.path.lexists(self.store)
+
+
+def _is_store(path: Path) -> bool:
+    with suppress(OSError):
+        if path.is_file():
+            with path.open("rb") as file:
+                return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
+    return False
 
 
 def usual_folders(environ: Mapping[str, str]) -> dict[str, list[Path]]:

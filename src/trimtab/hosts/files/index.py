@@ -48,7 +48,7 @@ class _Content(Struct):
     version: str
     tariffs: Tariffs = {}
     files: dict[str, Record] = {}
-    conversations: dict[str, Record] = {}
+    stores: dict[str, dict[str, Record]] = {}
 
 
 class Index:
@@ -59,7 +59,7 @@ class Index:
             stored = msgspec.json.decode(self._path.read_bytes(), type=_Content)
             if stored.version == self._content.version:
                 self._content = stored
-        self.tariffs, self.conversations = self._content.tariffs, self._content.conversations
+        self.tariffs, self.stores = self._content.tariffs, self._content.stores
         self.has_changed = False
         self._saved_tariffs = len(self.tariffs)
 

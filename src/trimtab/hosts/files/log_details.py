@@ -22,7 +22,7 @@ from trimtab.settings.schema import Settings
 class DetailsTask(NamedTuple):
     path: Path
     settings: Settings
-    copies: list[tuple[str, set[int]]]  # For each of the file's bills: its session's id, and `Account.copies`.
+    copies: list[tuple[str, set[int]]]  # For each of the file's bills: its session's id, and `Account.unpaid`.
 
 
 def read_details(task: DetailsTask) -> bytes:
@@ -60,8 +60,4 @@ def _details(transcript: Transcript, settings: Settings, copies: set[int]) -> Se
     log = Log(transcript.entries)
     last = last_request(log)
     model = resolve_model(last.model if last else None, settings, ModelFacts())
-    requests = [*(sent.request for sent in log.requests), *transcript.side_requests]
-    billed = [index for index, request in enumerate(requests) if request.usage]
-    unpaid = {index for position, index in enumerate(billed) if position in copies}
-    prices = PriceList(settings)
-    return session_details(transcript.id, transcript.format, log, model, prices, transcript.side_requests, unpaid)
+    return session_details(transcript.format, log, model, PriceList(settings), transcript.side_requests, copies)

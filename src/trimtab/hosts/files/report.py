@@ -1,5 +1,6 @@
 """What `trimtab stats --json` says of a session. The keys are public."""
 
+import math
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
@@ -14,16 +15,22 @@ from trimtab.analysis.waste import (
     largest_results,
     repeated_reads,
 )
+from trimtab.context.change import PRUNING
 from trimtab.context.log import Request, Sent
 from trimtab.context.message import Message
 from trimtab.context.money import Cost
+from trimtab.context.redaction import Redactor
 from trimtab.context.usage import Usage
+from trimtab.editing.state import REMOVING, Kind
 from trimtab.formats.logs.bills import Bill, bill_of
 from trimtab.hosts.files.sessions import FileSession, full_listing
+from trimtab.hosts.files.stored import StoredConversations, stored_bill, stored_listing
 from trimtab.models.pricing import PriceList, billed_calls
-from trimtab.reports.ledger import settle
-from trimtab.reports.totals import cost_json, rounded, usage_json
+from trimtab.pruning.accounting.savings import Savings
+from trimtab.reports.ledger import Account, settle
+from trimtab.reports.totals import cost_json, local_day, rounded, usage_json
 from trimtab.sessions.catalog import Listing
+from trimtab.sessions.session import Session
 
 Json = dict[str, object]
 
@@ -63,9 +70,12 @@ class Stats:
     repeats: Sequence[Repeat]
     largest: Sequence[LargeResult]
     misses: Sequence[CacheMiss]
-    damaged_lines: Sequence[int]
-    unknown: dict[str, int]
+    edits: int  # These are a person's edits that hold for the model.
+    savings: Savings | None  # It is None if nothing was pruned.
+    damaged_lines: Sequence[int] = ()
+    unknown: dict[str, int] = field(default_factory=dict)
     # `linked` fills in the rest, which depends on the other sessions.
+    stored_id: str | None = None
     copied: Share = field(default_factory=Share)  # Another session paid for this part of the usage.
     own: Share = field(default_factory=Share)
     subagents: int = 0
@@ -73,51 +83,109 @@ class Stats:
 
 
 def stats_of(session: FileSession) -> Stats:
-    log, prices = session.log, PriceList(session.settings)
+    transcript, file = session.transcript, session.file
+    return replace(
+        _stats(session, full_listing(session), bill_of(transcript), str(file.path)),
+        tool_calls=transcript.tool_calls,
+        damaged_lines=file.reader.damaged_lines,
+        unknown=dict(transcript.unknown),
+    )
+
+
+def _stats(session: Session, listing: Listing, bill: Bill, path: str) -> Stats:
+    log = session.log
     sent = max(reversed(log.requests), key=_prompt_size, default=None)
     messages = (log.surface_at(sent.position) if sent else log.surface).messages
-    times = [entry.time for entry in log.entries if isinstance(entry, Message | Request) and entry.time]
+    times = [entry.time for entry in log.entries if isinstance(entry, Message | Request) and local_day(entry.time)]
+    whole, is_pruned = _share(bill.requests, session.prices), any(one.change.reason in PRUNING for one in log.changes)
     return Stats(
-        path=str(session.file.path),
-        listing=full_listing(session),
-        bill=bill_of(session.transcript),
-        started=min(times, default=None),
-        ended=max(times, default=None),
+        path=path,
+        listing=listing,
+        bill=bill,
+        started=min(filter(None, times), default=None),
+        ended=max(filter(None, times), default=None),
         requests=len(log.requests),
-        tool_calls=session.transcript.tool_calls,
-        usage=session.usage,
-        cost=prices.cost(session.requests),
+        tool_calls=sum(len(versions[0].calls) for versions in log.versions.values()),
+        usage=whole.usage,
+        cost=whole.cost,
         has_placeholder_output=has_placeholder_output(log),
+        edits=sum(edit.kind in (*REMOVING, Kind.PROMPT) for edit in session.edit_state.real_edits),
+        savings=replace(session.savings(), requests=()) if is_pruned else None,
         largest_request=composition(messages, sent, log.sizes),
         by_file=by_file(messages, log.sizes),
         repeats=[Repeat(read.path, len(read.origins), read.tokens) for read in repeated_reads(log)],
         largest=largest_results(log),
-        misses=cache_misses(log, session.model, prices.rates),
-        damaged_lines=session.file.reader.damaged_lines,
-        unknown=dict(session.transcript.unknown),
+        misses=cache_misses(log, session.model, session.prices.rates),
     )
 
 
-def linked(sessions: Sequence[Stats], prices: PriceList) -> list[Stats]:
-    """The same sessions, each knowing its parent, its subagents and the requests that it only copied."""
-    parents = {child: stats.listing.id for stats in sessions for child in stats.bill.child_ids}
-    accounts = settle([stats.bill for stats in sessions])
-    own = [_share(account.paid, prices) for account in accounts]
-    subagents: dict[str, list[Share]] = defaultdict(list)
-    for account, share in zip(accounts, own, strict=True):
+def linked(
+    logs: Sequence[Stats], prices: PriceList, store: StoredConversations | None = None, *, lists_store: bool = False
+) -> list[Stats]:
+    """The sessions, each knowing its parent, its subagents, its copied requests and what the store has of it.
+
+    With `lists_store`, the stored sessions that no log has are added.
+    """
+    holdings = store.conversations if store else []
+    if not lists_store:  # A conversation that ended before these logs began is none of theirs, and need not be loaded.
+        began = min((stats.started or 0 for stats in logs), default=math.inf)
+        holdings = [holding for holding in holdings if holding.updated >= began]
+    bills = [stored_bill(one, (sent.request for sent in store.log(one).requests)) for one in holdings] if store else []
+    accounts = settle([stats.bill for stats in logs], bills)
+    sessions = dict(zip(accounts, logs, strict=False))
+    paid = {account: list(account.paid) for account in sessions}
+    mains: dict[str, Account] = {}
+    for account, holding in zip(accounts[len(logs) :], holdings, strict=True):
+        if store is None or not (account.log_account or lists_store):
+            continue
+        home = account.log_account or mains.setdefault(account.session_id, account)
+        if home not in sessions or sessions[home].stored_id is None:
+            stored = _stats(store.open(holding), stored_listing(holding), account.bill, store.archive.database.name)
+            sessions[home] = replace(_joined(sessions.get(home), stored), stored_id=holding.key.id)
+        paid.setdefault(home, []).extend(account.paid)
+    own = {account: _share(requests, prices) for account, requests in paid.items()}
+    copied = {one: _share([one.bill.requests[index] for index in one.copies], prices) for one in sessions}
+    subagents: dict[str, list[Cost]] = defaultdict(list)
+    for account in sessions:
         if account.root_id != account.session_id:
-            subagents[account.root_id].append(share)
+            subagents[account.root_id].append(own[account].cost)
+    parents = {child: stats.listing.id for stats in logs for child in stats.bill.child_ids}
+    redactor = Redactor(tuple(store.redactions if store else ()))
     return [
         replace(
             stats,
-            listing=replace(stats.listing, parent_id=parents.get(stats.listing.id, stats.listing.parent_id)),
-            copied=_share([stats.bill.requests[index] for index in account.copies], prices),
-            own=share,
+            listing=replace(
+                stats.listing,
+                parent_id=parents.get(stats.listing.id, stats.listing.parent_id),
+                first_prompt=redactor.text(stats.listing.first_prompt),
+            ),
+            largest=[replace(result, label=redactor.text(result.label)) for result in stats.largest],
+            usage=own[account].usage + copied[account].usage,
+            cost=(cost := own[account].cost + copied[account].cost),
+            copied=copied[account],
+            own=own[account],
             subagents=len(subagents[stats.listing.id]),
-            cost_with_subagents=sum((child.cost for child in subagents[stats.listing.id]), stats.cost),
+            cost_with_subagents=sum(subagents[stats.listing.id], cost),
         )
-        for stats, account, share in zip(sessions, accounts, own, strict=True)
+        for account, stats in sessions.items()
     ]
+
+
+def _joined(logged: Stats | None, stored: Stats) -> Stats:
+    """The log names the session. Only the store knows its edits, and what the model was really sent."""
+    if logged is None:
+        return stored
+    logged = replace(logged, edits=stored.edits, savings=stored.savings)
+    if stored.requests < logged.requests:  # A part of the session ran without trimtab.
+        return logged
+    return replace(
+        logged,
+        has_placeholder_output=False,
+        largest_request=stored.largest_request,
+        by_file=stored.by_file,
+        repeats=stored.repeats,
+        misses=stored.misses,
+    )
 
 
 def _share(requests: Sequence[Request], prices: PriceList) -> Share:
@@ -146,6 +214,16 @@ def stats_json(stats: Stats) -> Json:
         "output_undercounted": stats.has_placeholder_output,
         "subagents": stats.subagents,
         "cost_with_subagents_usd": rounded(stats.cost_with_subagents.complete_usd),
+        "stored_id": stats.stored_id,
+        "edits": stats.edits,
+        "savings": stats.savings
+        and {
+            "tokens": stats.savings.tokens,
+            "net_usd": rounded(stats.savings.net_usd),
+            "rewrites": stats.savings.rewrites,
+            "restores": stats.savings.restores,
+            "repeats": stats.savings.repeats,
+        },
         "copied": {
             "requests": stats.copied.requests,
             "usage": usage_json(stats.copied.usage),

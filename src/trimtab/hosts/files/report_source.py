@@ -1,5 +1,6 @@
-"""Gathers what a report is made from: the bills of all logs first, and then what each thing in them cost."""
+"""Gathers what a report is made from: first the bills of all logs and stored conversations, and then their details."""
 
+import hashlib
 import os
 import time
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
@@ -10,8 +11,9 @@ from typing import TYPE_CHECKING
 
 import msgspec
 
-from trimtab.formats.logs.rows import Unreadable
-from trimtab.hosts.files.discovery import candidates
+from trimtab.errors import TrimtabError
+from trimtab.formats.logs.bills import Bill
+from trimtab.hosts.files.discovery import Places, candidates
 from trimtab.hosts.files.index import Index, OnProgress, Record
 from trimtab.hosts.files.workers import results_of
 from trimtab.models.pricing import PriceList
@@ -21,33 +23,41 @@ from trimtab.settings.loading import store_path
 from trimtab.settings.schema import Settings
 
 if TYPE_CHECKING:
+    from trimtab.context.redaction import Redaction
+    from trimtab.hosts.files.stored import StoredConversations
     from trimtab.reports.details import Breakdown
+    from trimtab.store.archive import Holding
 
 SAVE_INTERVAL_S = 10
 PRICE_SETTINGS = ("input_price", "output_price", "cache_hit", "cache_write", "cache_ttl_s", "models")
 
-
-def _ignore_progress(done_bytes: int, total_bytes: int) -> None:
-    pass
+OnFailure = Callable[[Path | None, TrimtabError], None]  # The path is None for a store, whose error names it.
 
 
-@dataclass
-class LogBills:
-    path: Path
+@dataclass(eq=False)
+class BillSource:
+    """A log or a stored conversation, with the accounts of its bills."""
+
     record: Record
-    damaged_lines: list[int]
+    bills: list[Bill]
+    path: Path | None = None
+    damaged_lines: Sequence[int] = ()
+    stored: "tuple[StoredConversations, Holding] | None" = None
     accounts: list[Account] = field(default_factory=list)
+
+    @property
+    def size_bytes(self) -> int:
+        return self.record.mark[0] if self.path and self.record.mark else 1
 
 
 class ReportSource:
     """Call `read_totals` first. A process with other threads must pass `may_fork=False`."""
 
-    def __init__(
-        self, paths: Sequence[Path], environ: Mapping[str, str], settings: Settings, *, may_fork: bool
-    ) -> None:
-        self._paths, self._environ, self._settings, self._may_fork = paths, environ, settings, may_fork
+    def __init__(self, places: Places, environ: Mapping[str, str], settings: Settings, *, may_fork: bool) -> None:
+        self._places, self._environ, self._settings, self._may_fork = places, environ, settings, may_fork
         self.accounts: list[Account] = []
-        self.logs: list[LogBills] = []
+        self.sources: list[BillSource] = []
+        self._redactions: Sequence[Redaction] = ()
 
     @cached_property
     def _index(self) -> Index:
@@ -57,75 +67,108 @@ class ReportSource:
     def prices(self) -> PriceList:
         return PriceList(self._settings, self._index.tariffs)
 
-    def read_totals(
-        self, on_failure: Callable[[Path, Unreadable], None], on_progress: OnProgress = _ignore_progress
-    ) -> None:
-        found = candidates(self._paths, self._environ)
-        records = self._index.records([candidate.path for candidate in found], on_progress, may_fork=self._may_fork)
-        logs, bills, homes = [], [], []
-        for candidate, record in zip(found, records, strict=True):
-            if read := record.file_bills():
-                logs.append(log := LogBills(candidate.path, record, read.damaged_lines))
-                bills += read.bills
-                homes += [log] * len(read.bills)
-            elif (error := record.error()) and candidate.is_worth_telling(error):
-                on_failure(candidate.path, error)
-        accounts = settle(bills)
-        for log, account in zip(homes, accounts, strict=False):
-            log.accounts.append(account)
-        self.accounts, self.logs = accounts, logs
+    def read_totals(self, on_failure: OnFailure, on_progress: OnProgress = lambda done, total: None) -> None:
+        logs = list(self._read_logs(on_failure, on_progress))
+        stored = self._read_store(on_failure)
+        accounts = iter(settle([bill for log in logs for bill in log.bills], [one.bills[0] for one in stored]))
+        for source in logs + stored:
+            source.accounts = [next(accounts) for _ in source.bills]
+        sources = logs + [one for one in stored if self._places.lists_store or one.accounts[0].log_account]
+        self.accounts, self.sources = [account for source in sources for account in source.accounts], sources
 
     def read_details(self, period: Period) -> Iterator[tuple[int, int]]:
         """Work out the details that the index lacks, the newest first. It yields the bytes done, and those to do."""
-        stale = [log for log in self._logs_in(period) if log.record.details_key != self._details_key(log)]
-        if not stale:
-            return
-        from trimtab.hosts.files.log_details import DetailsTask, read_details
-
-        stale.sort(key=lambda log: (log.record.mark or (0, 0))[1], reverse=True)
-        sizes = [(log.record.mark or (0, 0))[0] for log in stale]
-        tasks = [
-            DetailsTask(log.path, self._settings, [(one.session_id, one.copies) for one in log.accounts])
-            for log in stale
-        ]
-        done_bytes, total_bytes, saved_at = 0, sum(sizes), time.monotonic()
-        yield done_bytes, total_bytes
-        with results_of(read_details, tasks, total_bytes, may_fork=self._may_fork) as results:
-            for log, size_bytes, details in zip(stale, sizes, results, strict=True):
-                log.record.details, log.record.details_key = msgspec.Raw(details), self._details_key(log)
-                self._index.has_changed = True
-                if time.monotonic() - saved_at > SAVE_INTERVAL_S:
-                    self.save()
-                    saved_at = time.monotonic()
-                done_bytes += size_bytes
-                yield done_bytes, total_bytes
+        stale = [one for one in self._sources_in(period) if one.record.details_key != self._details_key(one)]
+        stale.sort(key=lambda source: (source.stored is None, (source.record.mark or (0, 0))[1]), reverse=True)
+        done_bytes, total_bytes, saved_at = 0, sum(source.size_bytes for source in stale), time.monotonic()
+        for source, details in zip(stale, self._details_of(stale, total_bytes), strict=True):
+            source.record.details, source.record.details_key = msgspec.Raw(details), self._details_key(source)
+            self._index.has_changed = True
+            if time.monotonic() - saved_at > SAVE_INTERVAL_S:
+                self.save()
+                saved_at = time.monotonic()
+            done_bytes += source.size_bytes
+            yield done_bytes, total_bytes
 
     def breakdown(self, period: Period) -> "Breakdown":
         """The sum of the details that have been read so far."""
         from trimtab.reports.details import Breakdown, SessionDetails
 
         breakdown = Breakdown()
-        for log in self._logs_in(period):
-            for details in msgspec.json.decode(log.record.details, type=list[SessionDetails] | None) or ():
-                breakdown.add(details, period)
+        for source in self._sources_in(period):
+            for details in msgspec.json.decode(source.record.details, type=list[SessionDetails] | None) or ():
+                breakdown.add(details, period, source.accounts[0].root_id)
         return breakdown
 
     def titles(self, session_ids: Collection[str | None]) -> dict[str, str]:
-        """The first prompts of these sessions. They are read from the logs, since the index holds no text."""
+        """The first prompts of these sessions. They are read anew, since the index holds no text."""
+        from trimtab.context.redaction import Redactor
         from trimtab.hosts.files.log_details import read_title
 
-        homes = {one.session_id: log.path for log in self.logs for one in log.accounts if one.session_id in session_ids}
-        return {session_id: read_title(path, session_id) for session_id, path in homes.items()}
+        titles = {}
+        for source in self.sources:
+            for session_id in {account.session_id for account in source.accounts}.intersection(session_ids):
+                if session_id not in titles:
+                    title = read_title(source.path, session_id) if source.path else ""
+                    titles[session_id] = source.stored[1].profile.first_prompt if source.stored else title
+        redactor = Redactor(tuple(self._redactions))
+        return {session_id: redactor.text(title) for session_id, title in titles.items()}
 
     def save(self) -> None:
         self._index.save()
 
-    def _logs_in(self, period: Period) -> Iterator[LogBills]:
-        for log in self.logs:
-            if any(period.holds(local_day(request.time)) for account in log.accounts for request in account.paid):
-                yield log
+    def _read_logs(self, on_failure: OnFailure, on_progress: OnProgress) -> Iterator[BillSource]:
+        found = candidates(self._places.paths, self._environ) if self._places.has_logs else []
+        records = self._index.records([candidate.path for candidate in found], on_progress, may_fork=self._may_fork)
+        for candidate, record in zip(found, records, strict=True):
+            if read := record.file_bills():
+                yield BillSource(record, read.bills, candidate.path, read.damaged_lines)
+            elif (error := record.error()) and candidate.is_worth_telling(error):
+                on_failure(candidate.path, error)
 
-    def _details_key(self, log: LogBills) -> str:
+    def _read_store(self, on_failure: OnFailure) -> list[BillSource]:
+        # An address may hold a password, so the index knows a store by a digest.
+        name = hashlib.sha256(os.fsencode(self._places.store)).hexdigest()
+        earlier, sources = self._index.stores.get(name, {}), []
+        if self._places.has_store:
+            from trimtab.hosts.files.stored import StoredConversations
+            from trimtab.hosts.files.stored_details import stored_record
+
+            try:
+                store = StoredConversations.at(self._places.store, self._settings)
+                for holding in store.conversations:
+                    record, bill = stored_record(store, holding, earlier.get(holding.key.row_key))
+                    sources.append(BillSource(record, [bill], stored=(store, holding)))
+                self._redactions = store.redactions
+            except TrimtabError as error:
+                on_failure(None, error)
+        records = {source.stored[1].key.row_key: source.record for source in sources if source.stored}
+        self._index.has_changed |= records != earlier
+        self._index.stores[name] = records
+        return sources
+
+    def _details_of(self, sources: Sequence[BillSource], total_bytes: int) -> Iterator[bytes]:
+        """The logs must come before the stored conversations."""
+        if not sources:
+            return
+        from trimtab.hosts.files.log_details import DetailsTask, read_details
+        from trimtab.hosts.files.stored_details import read_stored_details
+
+        tasks = [
+            DetailsTask(source.path, self._settings, [(one.session_id, one.unpaid) for one in source.accounts])
+            for source in sources
+            if source.path
+        ]
+        with results_of(read_details, tasks, total_bytes, may_fork=self._may_fork) as results:
+            yield from results
+        yield from (read_stored_details(*one.stored, one.accounts[0].unpaid) for one in sources if one.stored)
+
+    def _sources_in(self, period: Period) -> Iterator[BillSource]:
+        for source in self.sources:
+            if any(period.holds(local_day(request.time)) for account in source.accounts for request in account.paid):
+                yield source
+
+    def _details_key(self, source: BillSource) -> str:
         prices = [getattr(self._settings, name) for name in PRICE_SETTINGS]
         zone = (time.tzname, time.timezone, os.environ.get("TZ"))
-        return repr((prices, zone, [hash(frozenset(account.copies)) for account in log.accounts]))
+        return repr((prices, zone, [hash(frozenset(account.unpaid)) for account in source.accounts]))

@@ -8,18 +8,18 @@ from pathlib import Path
 from trimtab.analysis.title import first_prompt
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log, Request, total_by_model
-from trimtab.context.message import Message, Source, short_id
+from trimtab.context.message import Message, short_id
 from trimtab.context.usage import Usage
-from trimtab.editing.view import View
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate
 from trimtab.hosts.files.log_file import LogFile, line_list
-from trimtab.models.pricing import PriceList, billed_calls
+from trimtab.models.pricing import billed_calls
 from trimtab.sessions.catalog import Listing
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 
 class SessionNames:
@@ -70,17 +70,10 @@ class FileSession(Session):
 
     @property
     def cost_usd(self) -> float | None:
-        return PriceList(self.settings).cost(self.requests).complete_usd
+        return self.prices.cost(self.requests).complete_usd
 
     def usage_by_model(self) -> dict[str | None, Usage]:
         return total_by_model(call for request in self.requests for call in billed_calls(request))
-
-    def previewed(self, request: int | None) -> list[Message]:
-        """What a request carried, or else the context at the end, as it would be with the previews."""
-        log = self.log if request is None else Log(self.log.entries[: self.log.requests[request].position])
-        view = View(log, self.edit_state, self.capabilities)
-        prompt = [row.message for row in view.rows[:1] if row.message.source is Source.PROMPT]
-        return [*prompt, *(message for message in view.surface if message.source is not Source.PROMPT)]
 
     def _take_facts(self) -> None:
         transcript, facts = self.transcript, self.facts

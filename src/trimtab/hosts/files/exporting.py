@@ -1,0 +1,51 @@
+"""The context that `trimtab export` writes: with all edits, and without what a person deleted or redacted."""
+
+from collections.abc import Iterator
+
+from msgspec import structs
+
+from trimtab.context.log import Log
+from trimtab.context.message import Message
+from trimtab.editing.redacted_log import redacted_log
+from trimtab.editing.state import EditState, Kind, in_force
+from trimtab.formats.logs import dsh
+from trimtab.formats.logs.bills import bill_of
+from trimtab.hosts.files.sessions import FileSession
+from trimtab.hosts.files.stored import StoredConversations, log_id_of, stored_bill
+from trimtab.reports.ledger import shares_a_request
+from trimtab.reports.removals import Wordings, carried_over, changed_wordings, context_of, with_wordings
+from trimtab.sessions.session import Session
+
+
+def exported_context(session: Session, request: int | None, store: StoredConversations | None) -> list[Message]:
+    """What a request carried, or else the context at the end. Raises `StoreError`."""
+    edit_state = session.edit_state.with_redactions(store.redactions if store else ())
+    log = redacted_log(session.log, edit_state.redactor)
+    wordings: Wordings = {}
+    if not isinstance(session, FileSession):
+        # An earlier request still held what was deleted later.
+        wordings = changed_wordings(log, edit_state) if request is not None else {}
+    elif store:
+        for other_log, other_state in _edited_records(session, store):
+            other_log = redacted_log(other_log, edit_state.redactor)
+            wordings |= carried_over(changed_wordings(other_log, other_state), other_log, log)
+            overrides = [edit for edit in in_force(other_state.edits) if edit.kind is Kind.PROMPT]
+            edit_state = structs.replace(edit_state, edits=(*overrides, *edit_state.edits))
+    if request is not None:
+        log = Log(log.entries[: log.requests[request].position])
+    return with_wordings(context_of(log, edit_state, session.capabilities), wordings)
+
+
+def _edited_records(session: FileSession, store: StoredConversations) -> Iterator[tuple[Log, EditState]]:
+    """The store's records of this session, and of those that it was forked from, if they have edits. Oldest first."""
+    bill = bill_of(session.transcript)
+    for holding in reversed(store.holdings):
+        if not (holding.edit_state.edits or holding.edit_state.dropped):
+            continue
+        if holding.key.host == dsh.FORMAT == bill.agent and holding.key.id == bill.session_id:
+            yield session.log, holding.edit_state  # DSH keeps the log, and the store only the edits.
+        elif holding.message_count:
+            log = store.log(holding)
+            is_named = log_id_of(holding) in (bill.session_id, bill.forked_from or bill.session_id)
+            if is_named or shares_a_request(stored_bill(holding, (sent.request for sent in log.requests)), bill):
+                yield log, holding.edit_state

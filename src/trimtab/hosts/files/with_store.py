@@ -1,0 +1,98 @@
+"""The catalog of `trimtab view`: agents' logs, and the conversations that trimtab has stored."""
+
+import asyncio
+import math
+import time
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+
+from trimtab.context.redaction import Redactor
+from trimtab.hosts.files.catalog import FOLLOW_INTERVAL_S, FileCatalog
+from trimtab.hosts.files.discovery import Places
+from trimtab.hosts.files.live_report import LiveReport
+from trimtab.hosts.files.report_source import ReportSource
+from trimtab.hosts.files.stored import (
+    NamedSession,
+    StoredConversations,
+    log_id_of,
+    stored_listing,
+    without_side_requests,
+)
+from trimtab.sessions.catalog import Catalog, Listing
+from trimtab.sessions.session import Session
+from trimtab.settings.schema import Settings
+from trimtab.store.archive import Archive, Holding
+from trimtab.store.database import StoreError
+
+RELIST_INTERVAL_S = 5
+LOG_MAY_LAG_S = 120  # An agent may write a little more into its log after the last reply.
+
+
+class LogsAndStore(Catalog):
+    """A log that was recorded through trimtab opens as the stored conversation, which has its edits and savings.
+
+    If the agent has since gone on without trimtab, neither holds the whole session, and both are listed.
+    """
+
+    def __init__(self, places: Places, environ: Mapping[str, str], settings: Settings, logs: FileCatalog) -> None:
+        self._places, self._settings, self._logs = places, settings, logs
+        self.report = LiveReport(ReportSource(places, environ, settings, may_fork=False))
+        self._archive = Archive(places.store)
+        self._store = StoredConversations(self._archive, settings)
+        self._holdings: dict[str, Holding] = {}  # These are found by their own id, and by that of their log.
+        self._open: dict[str, NamedSession] = {}
+        self._listed_at = -math.inf
+
+    def listings(self) -> Sequence[Listing]:
+        logs = {listing.id: listing for listing in self._logs.listings()} if self._places.has_logs else {}
+        conversations, redactor = self._look_into_store()
+        holdings, names, stored = {}, {}, []
+        for holding in conversations:
+            holdings[holding.key.id], log = holding, logs.get(log_id_of(holding) or "")
+            if log and (log.time or 0) <= holding.updated + LOG_MAY_LAG_S:
+                holdings.setdefault(log.id, holding)
+                names[holding.key.id] = log.id
+            elif log or self._places.lists_store:
+                stored.append(stored_listing(holding))
+        self._holdings, self._listed_at = holdings, time.monotonic()
+        listings = [
+            *(replace(log, first_prompt=redactor.text(log.first_prompt)) if redactor else log for log in logs.values()),
+            *(replace(one, parent_id=names.get(one.parent_id or "", one.parent_id)) for one in stored),
+        ]
+        return sorted(listings, key=lambda listing: -(listing.time or 0))
+
+    def session(self, session_id: str) -> Session | None:
+        if session_id not in self._open and time.monotonic() - self._listed_at > RELIST_INTERVAL_S:
+            self.listings()
+        if session := self._open.pop(session_id, None):
+            session.refresh()
+        elif holding := self._holdings.get(session_id):
+            session = self._store.open(holding, session_id)
+        else:
+            return self._logs.session(session_id) if self._places.has_logs else None
+        self._open = {name: other for name, other in self._open.items() if other.watchers}
+        if session.is_forgotten:
+            self._holdings.pop(session_id, None)
+            return self.session(session_id)
+        self._open[session_id] = session
+        return session
+
+    async def keep_up(self) -> None:
+        """Follow the open sessions. It runs until it is cancelled."""
+
+        async def follow_store() -> None:
+            while True:
+                await asyncio.sleep(2 * FOLLOW_INTERVAL_S)
+                for session in [session for session in self._open.values() if session.watchers]:
+                    session.refresh()
+
+        await asyncio.gather(self._logs.keep_up(), follow_store())
+
+    def _look_into_store(self) -> tuple[list[Holding], Redactor]:
+        """A store that fails must not hide the logs. The page of each session says what is wrong with it."""
+        if self._places.has_store:
+            with suppress(StoreError):
+                self._store = store = StoredConversations(self._archive, self._settings)
+                return without_side_requests(store.conversations), Redactor(tuple(store.redactions))
+        return [], Redactor(())

@@ -1,0 +1,223 @@
+"""`report`, `stats`, `view`, `export` and `status` on sessions that ran through trimtab."""
+
+import json
+import re
+import time
+
+import pytest
+
+from tests.support.logs import CONVERSATION, Step, claude_code, claude_row, working_day, write
+from tests.support.provider import Provider, Turn
+from tests.support.provider.rules import check_messages
+from tests.support.proxy import LIMIT, Agent, Proxy, file_text, reading, until
+from tests.support.viewing import json_lines, run, viewing
+from trimtab import Trimmer
+from trimtab.context.tokens import estimate_tokens
+from trimtab.context.usage import Usage
+
+SECRET = "sk-live-0123456789abcdef"
+
+
+class LoggingAgent(Agent):
+    """It keeps a log as Claude Code does, and so with all that a person has deleted."""
+
+    def __init__(self, proxy, path, task, **options):
+        super().__init__(proxy, "messages", task, **options)
+        self.path, self.replies = path, {}
+
+    def take(self, reply):
+        self.replies[len(self.history)] = (time.time(), {key: reply[key] for key in ("id", "model", "usage")})
+        super().take(reply)
+        rows = []
+        for n, message in enumerate(self.history):
+            time_s, fields = self.replies.get(n, (time.time(), {}))
+            parent, content = f"row{n - 1}" if n else None, message["content"]
+            rows.append(claude_row(message["role"], f"row{n}", parent, content, message=fields, timestamp=time_s))
+        write(self.path, rows)
+
+
+@pytest.fixture
+def agents_home(tmp_path, monkeypatch):
+    for name in ("DSH_HOME", "CLAUDE_CONFIG_DIR", "CODEX_HOME", "PI_CODING_AGENT_DIR", "MSWEA_GLOBAL_CONFIG_DIR"):
+        monkeypatch.setenv(name, str(tmp_path / name))
+    return tmp_path
+
+
+@pytest.fixture
+def log(agents_home):
+    return agents_home / "CLAUDE_CONFIG_DIR" / "projects" / "shop" / "s1.jsonl"
+
+
+def test_a_log_and_its_stored_conversation_are_one_session_with_edits_and_savings(log, home):
+    with Provider(reading) as provider, Proxy(provider.url, home, *LIMIT[:2]) as proxy:
+        agent = LoggingAgent(proxy, log, "Survey the files.", thread="s1").step(3)
+        proxy.edit("replace", "the part2 file says", content="A person wrote this.")
+        agent.step(27)
+        until(lambda: re.match(r"context \d+k/.* cost \$.* cache warm for", run("status").stdout))
+        stored_id = proxy.sessions[0]
+        Agent(proxy, "messages", "Give it a title.", thread="s1", tools=()).step()
+
+    (session,), (stats,) = json_lines("report", "--by", "session"), json_lines("stats")
+
+    assert (session["session"], session["requests"], session["subagents"]) == ("s1", 31, 0)
+    assert (stats["id"], stats["stored_id"], stats["edits"]) == ("s1", stored_id, 1)
+    assert (stats["usage"], stats["cost_usd"]) == (session["usage"], session["cost_usd"])
+    assert sum(session["usage"].values()) - session["usage"]["output"] == sum(seen.tokens for seen in provider.seen)
+    assert stats["savings"]["tokens"] > 0 and json_lines("stats", log) == [stats]
+    (details,) = json_lines("report", "--details")
+    assert details["saved_usd"] == pytest.approx(stats["savings"]["net_usd"], abs=1e-5)
+    assert sum(thing["cost_usd"] for thing in details["things"]) == pytest.approx(session["cost_usd"], rel=1e-3)
+    assert re.search("Pruning (saved|cost) about", run("report").stdout)
+    with viewing() as viewer:
+        assert viewer.page().count("data-listing=") == 1
+        texts = "".join(segment["content"] for segment in viewer.ctm("s1")["segments"])
+    assert "A person wrote this." in texts and "[trimtab " in texts
+
+
+@pytest.mark.parametrize("thread", ["s1", None])
+def test_an_export_of_the_log_leaves_out_what_was_deleted_or_redacted(log, home, thread):
+    with Provider(reading) as provider, Proxy(provider.url, home) as proxy:
+        agent = LoggingAgent(proxy, log, f"Survey the files with {SECRET}.", thread=thread).step(5)
+        proxy.edit("delete", "the part1 file says")
+        proxy.edit("replace", "the part2 file says", content="A person wrote this.")
+        proxy.edit("delete", "the part3 file says")
+        proxy.ctm("undo")
+        proxy.ctm("redact", text=SECRET)
+        agent.step()
+        proxy.edit("delete", "Reading at step 4")  # This one still waits for a request.
+        stored_id = proxy.sessions[0]
+    fork = log.with_name("fork.jsonl")
+    fork.write_text(log.read_text().replace('"s1"', '"fork"'))
+
+    for arguments in (
+        [log],
+        [fork],
+        [log, "--request", 5],
+        ["--session", "s1"],
+        ["--session", stored_id, "--request", 5],
+    ):
+        exported = run("export", *arguments, "--format", "messages").stdout
+        assert not [text for text in (SECRET, "part1", "the part2 file", "step 4", "part4") if text in exported]
+        assert "A person wrote this." in exported and "the part3 file says" in exported
+        check_messages(json.loads(exported) | {"model": "m", "max_tokens": 9})
+    assert SECRET in log.read_text()
+    with viewing() as viewer:
+        assert SECRET not in viewer.page(by="session") + run("stats").stdout + run("report", "--by", "session").stdout
+    assert sum(day["requests"] for day in json_lines("report")) == 6
+
+
+def test_a_session_that_went_on_without_trimtab_keeps_both_parts(log, home):
+    with Provider(reading) as provider:
+        with Proxy(provider.url, home) as proxy:
+            agent = LoggingAgent(proxy, log, "Survey the files.", thread="s1").step(2)
+            proxy.edit("delete", "the part1 file says")
+        agent.proxy = type("Direct", (), {"root": provider.url})
+        agent.step(2)
+
+    exported = run("export", "--session", "s1").stdout
+
+    assert "the part4 file says" in exported and "the part1 file says" not in exported
+    assert [(one["session"], one["requests"]) for one in json_lines("report", "--by", "session")] == [("s1", 4)]
+
+
+def converse(store, task, steps, tokens=1000, **settings):
+    """One conversation through the library, whose every request has a prompt of about `tokens`."""
+    trimmer, history, usage = Trimmer("claude-haiku-4-5", store=store, **settings), [], None
+    for n in range(steps + 1):
+        history.append({"role": "user", "content": f"{task}, part {n}."})
+        trimmer.trim(history, last_usage=usage)
+        history.append({"role": "assistant", "content": "Done."})
+        usage = {"input_tokens": tokens, "output_tokens": 0}
+
+
+def test_the_librarys_sessions_are_known_in_the_usual_store_or_in_a_named_one(agents_home, home):
+    elsewhere = agents_home / "my agent.db"
+    converse(home / "store.db", "Count the trees", 2)
+    converse(elsewhere, "Water the trees", 3)
+    other = write(agents_home / "other.jsonl", claude_code(CONVERSATION))
+
+    (usual,), (named,) = json_lines("stats"), json_lines("stats", elsewhere)
+
+    assert (usual["format"], usual["first_prompt"], usual["cost_usd"]) == ("library", "Count the trees, part 0.", 0.002)
+    assert [json_lines("report", *where)[0]["cost_usd"] for where in ([], [elsewhere], ["--store", elsewhere])] == [
+        0.002,
+        0.003,
+        0.003,
+    ]
+    assert [one["agent"] for one in json_lines("report", other, "--by", "agent")] == ["claude-code"]
+    assert "Water the trees" in run("export", elsewhere).stdout
+    assert "Count the trees" in run("export", "--session", usual["id"]).stdout
+    with viewing(elsewhere) as viewer:
+        assert "Water the trees" in viewer.page() and viewer.ctm(named["id"])["segments"]
+    run("forget", "--all", "--yes")
+    assert "There is no agent's log" in run("report").stderr
+
+
+def test_a_damaged_store_is_named_and_the_logs_are_still_reported_but_not_exported(log, home):
+    write(log, claude_code(CONVERSATION))
+    (home / "store.db").write_text("This is no database. " * 99)
+
+    for command in ("report", "stats"):
+        result = run(command, "--json")
+        assert (result.exit_code, len(result.stdout.splitlines()), "store.db" in result.stderr) == (1, 1, True)
+    assert (run("export", log).exit_code, run("export", log).stdout) == (1, "")
+
+
+def test_the_holdout_is_compared_once_there_is_enough_data(agents_home, home):
+    def add(count, share, tokens):
+        for n in range(count):
+            converse(home / "store.db", f"Task {share} {count} {n}", 1, tokens + 10 * n, holdout=share)
+
+    add(22, "0.001%", 1000)
+    add(5, "100%", 2000)
+    assert "22 pruned sessions against 5 held out. That is too little data" in " ".join(run("report").stdout.split())
+
+    add(16, "100%", 2000)
+    differences = json_lines("report", "--details")[0]["holdout"]["differences"]
+
+    assert {one["measure"]: one["verdict"] for one in differences if one["verdict"] != "unclear"} == {
+        "cost_usd": "lower"
+    }
+    assert re.search(r"Cost of a session +\$0.0011 +\$0.0021 .* lower with pruning", run("report").stdout)
+
+
+def test_the_holdout_counts_turns_repeated_reads_and_errors(agents_home, home):
+    def script(seen):
+        return reading(seen) if seen.step < 2 else Turn("Done.")
+
+    with Provider(script) as provider, Proxy(provider.url, home, "--holdout", "100%") as proxy:
+        agent = Agent(proxy, "chat")
+        agent.run = lambda arguments: file_text("same")
+        agent.step(3)
+        agent.say("Thank you.")
+        agent.step()
+        agent.history.append({"role": "tool", "tool_call_id": "none", "content": "This answers no call."})
+        assert agent.post().status == 400
+    run("report")
+
+    (outcome,) = re.findall(r'"outcome":(\{.*?\})', (home / "report-index.json").read_text())
+
+    assert json.loads(outcome).items() >= {"requests": 4, "turns": 2, "errors": 1}.items()
+
+
+@pytest.mark.parametrize("shape", ["markdown", "messages"])
+@pytest.mark.parametrize("budget", [40_000, 9000, 2000])
+def test_an_export_fits_its_budget_and_keeps_what_the_person_said(tmp_path, shape, budget):
+    steps = [*working_day(1e9, steps=25), Step("Now sum it up.", "All is well.", usage=Usage(cache_read=172_500))]
+    path = write(tmp_path / "log.jsonl", claude_code(steps))
+
+    exported = run("export", path, "--format", shape, "--max-tokens", budget).stdout
+
+    assert budget / 10 < estimate_tokens(exported) <= budget
+    assert all(text in exported for text in ("Review the shop.", "Now sum it up.", "All is well.", "[trimtab "))
+    if shape == "messages":
+        check_messages(json.loads(exported) | {"model": "m", "max_tokens": 9})
+
+
+def test_a_budget_that_is_ample_changes_nothing_and_one_too_small_is_refused(tmp_path):
+    path = write(tmp_path / "log.jsonl", claude_code(CONVERSATION))
+
+    refused = run("export", path, "--max-tokens", 10)
+
+    assert run("export", path, "--max-tokens", 9000).stdout == run("export", path).stdout
+    assert (refused.exit_code, refused.stdout, "does not fit into 10 tokens" in refused.stderr) == (1, "", True)
