@@ -1,19 +1,25 @@
 """`report`, `stats`, `view`, `export` and `status` on sessions that ran through trimtab."""
 
 import json
+import os
 import re
 import time
 
 import pytest
 
 from tests.support.logs import CONVERSATION, Step, claude_code, claude_row, working_day, write
-from tests.support.provider import Provider, Turn
+from tests.support.provider import Call, Provider, Turn
 from tests.support.provider.rules import check_messages
-from tests.support.proxy import LIMIT, Agent, Proxy, file_text, reading, until
+from tests.support.proxy import LIMIT, Agent, Proxy, reading, until
 from tests.support.viewing import json_lines, run, viewing
 from trimtab import Trimmer
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
+from trimtab.hosts.files.discovery import Places
+from trimtab.hosts.files.report_source import ReportSource
+from trimtab.reports.holdout import Outcome
+from trimtab.reports.totals import Period
+from trimtab.settings.schema import Settings
 
 SECRET = "sk-live-0123456789abcdef"
 
@@ -183,21 +189,21 @@ def test_the_holdout_is_compared_once_there_is_enough_data(agents_home, home):
 
 def test_the_holdout_counts_turns_repeated_reads_and_errors(agents_home, home):
     def script(seen):
-        return reading(seen) if seen.step < 2 else Turn("Done.")
+        return Turn("Reading.", [Call("read", {"path": "cart.py"})]) if seen.step < 2 else Turn("Done.")
 
-    with Provider(script) as provider, Proxy(provider.url, home, "--holdout", "100%") as proxy:
-        agent = Agent(proxy, "chat")
-        agent.run = lambda arguments: file_text("same")
-        agent.step(3)
+    with Provider(script) as provider, Proxy(provider.url, home, "--holdout", "0.001%") as proxy:
+        agent = Agent(proxy, "chat").step(3)
         agent.say("Thank you.")
         agent.step()
         agent.history.append({"role": "tool", "tool_call_id": "none", "content": "This answers no call."})
         assert agent.post().status == 400
-    run("report")
+    source = ReportSource(Places.of([], os.environ), os.environ, Settings(), may_fork=False)
+    source.read_totals(pytest.fail)
+    list(source.read_details(Period()))
 
-    (outcome,) = re.findall(r'"outcome":(\{.*?\})', (home / "report-index.json").read_text())
+    (outcome,) = source.breakdown(Period()).outcomes.values()
 
-    assert json.loads(outcome).items() >= {"requests": 4, "turns": 2, "errors": 1}.items()
+    assert outcome == Outcome(pytest.approx(json_lines("report")[0]["cost_usd"], abs=1e-6), 4, 2, 1, 0, 1)
 
 
 @pytest.mark.parametrize("shape", ["markdown", "messages"])
