@@ -1,4 +1,7 @@
-"""Retake the pictures in `docs/images/` from the sample session: `python -m scripts.screenshots`. It needs Chromium."""
+"""Retake the pictures in `docs/images/` from the sample session: `python -m scripts.screenshots`.
+
+It needs Chromium, and a font with Chinese characters, such as Noto Sans CJK.
+"""
 
 from collections.abc import Callable
 from pathlib import Path
@@ -34,12 +37,17 @@ def past_request(page: Page) -> None:
     expect(page.locator("#past")).to_be_visible()
 
 
-# The file's name, the address's query, the height, and what to do first.
+def tools(page: Page) -> None:
+    page.locator("#tabs").evaluate("tabs => tabs.scrollIntoView()")
+
+
+# Each picture has a file name, a query for the address, a height, and something to do first.
 SHOTS: list[tuple[str, dict[str, object], int, Callable[[Page], None]]] = [
     ("page", {}, 1140, overview),
     ("page-zh", {"lang": "zh"}, 1140, overview),
     ("page-trim", {"theme": "dark"}, 640, trimmed_result),
     ("page-delete", {}, 640, deletion),
+    ("page-tools", {"tab": "tools"}, 680, tools),
     ("page-request", {"request": 28}, 800, past_request),
 ]
 

@@ -22,7 +22,7 @@ class TextRun(NamedTuple):
 class Hunk(NamedTuple):
     kind: Literal["same", "removed", "added"]
     pieces: tuple[TextRun, ...]
-    first_line: int  # in the original, from 1
+    first_line: int  # The line's number in the original, counted from 1.
     line_count: int
 
 
@@ -42,7 +42,7 @@ def diff(old: str, new: str) -> list[Hunk]:
 
 
 def cut(text: str, kept_lines: Sequence[range]) -> list[Hunk]:
-    """A trim that has not been made yet."""
+    """The hunks of a trim that has not been made yet."""
     kept = {number for run in kept_lines for number in run}
     hunks = []
     for stays, run in groupby(enumerate(text.split("\n")), lambda line: line[0] in kept):

@@ -14,8 +14,8 @@ STRONG_AFTER_REPLIES = 3
 class Effectiveness(NamedTuple):
     verdict: str
     reason: str
-    strong: bool = False  # stale, and the model has answered several times since
-    copy: Message | None = None  # the newer near-copy that makes it redundant
+    strong: bool = False  # It is stale, and the model has answered several times since.
+    copy: Message | None = None  # The newer near-copy that makes it redundant.
 
 
 INJECTED = Effectiveness("injected", "system_inject")

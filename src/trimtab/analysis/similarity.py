@@ -14,13 +14,13 @@ from itertools import islice
 from typing import NamedTuple
 
 THRESHOLD = 0.92
-BITMAP_THRESHOLD = 0.91  # bigrams that share a bit make a bitmap a little inexact
+BITMAP_THRESHOLD = 0.91  # It is lower, because bigrams that share a bit make a bitmap a little inexact.
 # A run is shared with a probability of about similarity ** RUN_BITS: at the threshold, 6 of 16 are.
 RUNS, RUN_BITS = 16, 12
 MAX_TEXTS_PER_RUN = 8
-MAX_GLANCES, MAX_COMPARISONS = 8, 2  # for each new text: by bitmap, and exactly
+MAX_GLANCES, MAX_COMPARISONS = 8, 2  # How many candidates a new text is compared with by bitmap, and exactly.
 
-_BITMAP_BITS, _FACTOR = 11927, 127  # primes under which few pairs of ASCII characters share a bit
+_BITMAP_BITS, _FACTOR = 11927, 127  # With these primes, few pairs of ASCII characters share a bit.
 _ONE = ord("1")
 _RUN = re.compile(rb"(?:0*+1){1,%d}" % RUN_BITS)
 _RUN_STARTS = range(0, _BITMAP_BITS, _BITMAP_BITS // RUNS + 1)
@@ -34,7 +34,7 @@ class _Print(NamedTuple):
 def bigrams(text: str) -> set[int]:
     """Each pair of neighbouring UTF-16 units, as JavaScript counts characters, as one number."""
     words = text.split(" ")
-    if len(words) > 2:  # a word that is repeated brings no new pair
+    if len(words) > 2:  # A word that is repeated brings no new pair.
         text = " ".join([words[0], *set(words[1:-1]), words[-1]])
     units = text.encode("utf-16-le", "surrogatepass")
     pairs = set(array("I", units[: len(units) // 4 * 4]))

@@ -30,7 +30,7 @@ REASONS = {
 def plan(
     edit: Edit, edit_state: EditState, surface: Surface, log: Log, capabilities: HostCapabilities
 ) -> tuple[Change, ...]:
-    """Changes on disjoint spans, with roles kept. They are empty when nothing is left to do."""
+    """The edit's changes, which keep every role and do not overlap. There are none if nothing is left to do."""
     match edit.kind:
         case Kind.REPLACE:
             rewrites = [_replace(edit, edit_state, surface, log)]
@@ -61,7 +61,7 @@ def plan(
 def prepare(
     edit: Edit, edit_state: EditState, log: Log, capabilities: HostCapabilities
 ) -> tuple[Edit, tuple[Change, ...]]:
-    """The edit as sent, and its changes: checked, and in a form that the host can make."""
+    """The edit with its swaps recorded, and its changes, checked and in a form that the host can make."""
     changes = plan(edit, edit_state, log.surface, log, capabilities)
     swaps = tuple(
         Swap(
@@ -100,6 +100,7 @@ def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> S
 
 
 def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[SpanRewrite]:
+    """If pruning has made a receipt of the target since, the receipt is deleted in its place."""
     holder = surface.current(edit.target) or next(
         (message for message in surface if any(hidden.origin == edit.target for hidden in behind(message, log))), None
     )

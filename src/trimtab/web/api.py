@@ -31,7 +31,7 @@ class Api:
 
     def ctm(self, request: web.Request, body: bytes) -> web.Response:
         envelope, operation = read_operation(body)
-        session = find_session(self._catalog, envelope.session_id, status=500)  # dsh-ctm answers so.
+        session = find_session(self._catalog, envelope.session_id, status=500)  # This is dsh-ctm's status.
         if isinstance(operation, HideTools):
             notice: Notice | None = hide_tools(session, operation)
         else:

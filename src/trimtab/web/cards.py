@@ -122,7 +122,7 @@ class Card:
 
     @property
     def language(self) -> str:
-        """For highlighting a result: a path or a lexer's name."""
+        """A file's path or a lexer's name, from which the result's syntax highlighting is chosen."""
         if self.call is None:
             return ""
         action = classify(self.call)

@@ -9,14 +9,14 @@ from typing import NamedTuple
 from trimtab.analysis.composition import Composition
 from trimtab.analysis.timeline import Point
 
-HEIGHT = 100  # of the view box. A request is one unit wide
-MIN_SLOTS = 12  # so that a young session's bars are not slabs
+HEIGHT = 100  # The height of the SVG's view box, in which a request is one unit wide.
+MIN_SLOTS = 12  # The chart has room for this many requests at least, so that a few bars are not too wide.
 MAX_SPACED_BARS, MAX_BARS = 200, 800
 NAMED_TOOLS = 4
 
 
 class WindowShare(NamedTuple):
-    part: str  # also its colour's class
+    part: str  # This also names the CSS class of its colour.
     tool: str
     tokens: int
     share: float
@@ -40,7 +40,7 @@ def slices(composition: Composition) -> list[WindowShare]:
 @dataclass(frozen=True)
 class RequestChart:
     points: Sequence[Point]
-    other_tokens: Sequence[int]  # each prompt without pruning or, for a log file, with it. May be empty
+    other_tokens: Sequence[int]  # Each prompt's size without pruning or, for a log file, with it. It may be empty.
     top_tokens: int
 
     @classmethod
@@ -70,25 +70,19 @@ class RequestChart:
         # Among measured requests an estimate lacks what the log does not hold, and would be a dip in the line.
         count = len(self.other_tokens)
         drawn = {at for at, point in enumerate(self.points[:count]) if point.measured} or range(count)
-        columns = [column for column in self._columns if column[2] in drawn]
-        return (
-            "M" + "L".join(f"{x} {self._y(self.other_tokens[at])}h{width}" for x, width, at in columns)
-            if columns
-            else ""
-        )
+        steps = [f"{x} {self._y(self.other_tokens[at])}h{width}" for x, width, at in self._columns if at in drawn]
+        return "M" + "L".join(steps) if steps else ""
 
     @property
     def readings(self) -> str:
-        """For the script, which names the request under the pointer."""
+        """Each request's total and cached tokens, for the script that names the request under the pointer."""
         return " ".join(f"{point.tokens},{point.cached_tokens}" for point in self.points)
 
     @cached_property
     def _columns(self) -> list[tuple[int, int, int]]:
-        """Start, width and request. Of requests that share a pixel, the one with most uncached tokens is drawn."""
-        uncached, width = (
-            [point.tokens - point.cached_tokens for point in self.points],
-            len(self.points) // MAX_BARS + 1,
-        )
+        """Each bar's start, width and request. Where requests share a bar, it shows the least cached one."""
+        uncached = [point.tokens - point.cached_tokens for point in self.points]
+        width = len(self.points) // MAX_BARS + 1
         groups = (range(len(uncached))[start : start + width] for start in range(0, len(uncached), width))
         return [(group.start, len(group), max(group, key=uncached.__getitem__)) for group in groups]
 

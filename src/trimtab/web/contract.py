@@ -160,7 +160,7 @@ class Failure(Wire):
 def decode(body: bytes) -> tuple[Envelope, AnyOperation | None]:
     """The operation is None if its `op` is unknown. Raises `ValueError` for a malformed body."""
     try:
-        fields = json.loads(body)  # msgspec's decoder refuses lone surrogates
+        fields = json.loads(body)  # msgspec's decoder would refuse a lone surrogate.
     except RecursionError as error:
         raise ValueError(error) from error
     envelope = msgspec.convert(fields, Envelope)
@@ -170,7 +170,7 @@ def decode(body: bytes) -> tuple[Envelope, AnyOperation | None]:
 def encode(reply: Success | Failure) -> bytes:
     try:
         return msgspec.json.encode(reply)
-    except UnicodeEncodeError:  # a lone surrogate, which only the slower encoder takes
+    except UnicodeEncodeError:  # The reply holds a lone surrogate, which only the slower encoder takes.
         return json.dumps(msgspec.to_builtins(reply)).encode()
 
 

@@ -49,7 +49,7 @@ def size(count_bytes: int | None) -> str:
 
 
 def moment(unix_s: float | None) -> str:
-    """In this machine's zone, which is the reader's: the server listens only on loopback."""
+    """A time in the server's zone, which on loopback is also the reader's."""
     try:
         return f"{datetime.fromtimestamp(unix_s):%Y-%m-%d %H:%M}" if unix_s else UNKNOWN
     except (OverflowError, OSError, ValueError):

@@ -8,12 +8,12 @@ import jinja2
 
 from trimtab.web import figures, markup, wording
 
-LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # with their tags in HTML
+LANGUAGES = {"en": "en", "zh": "zh-Hans"}  # Each language has its tag in HTML.
 DOMAIN, LOCALE_FOLDER = "page", Path(__file__).with_name("locale")
 
 
 def choose_language(asked: str, accept_language: str) -> str:
-    """The host's or the person's choice, else the first of the browser's languages that the page speaks."""
+    """The language that was asked for or, failing that, the first of the browser's that the page speaks."""
     tags = (tag.strip().lower()[:2] for tag in (asked, *accept_language.split(",")))
     return next((tag for tag in tags if tag in LANGUAGES), "en")
 

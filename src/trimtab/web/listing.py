@@ -15,7 +15,7 @@ class Family(NamedTuple):
 
 
 def families(listings: Sequence[Listing], query: str) -> list[Family]:
-    """Those with every word of the query. A subagent whose parent is not among them stands by itself."""
+    """The sessions that match every word of the query. A subagent whose parent does not match stands by itself."""
     words = query.lower().split()
     found = {listing.id: listing for listing in listings if all(word in _searched(listing) for word in words)}
     subagents: dict[str, list[Listing]] = defaultdict(list)
@@ -31,7 +31,7 @@ def _root(listing: Listing, by_id: dict[str, Listing]) -> Listing:
     while root.parent_id in by_id:
         root = by_id[root.parent_id]
         if root.id in seen:
-            return listing  # logs that name each other as parents
+            return listing  # These logs name each other as parents.
         seen.add(root.id)
     return root
 

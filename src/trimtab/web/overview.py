@@ -31,7 +31,7 @@ class Overview:
 
     @cached_property
     def cost(self) -> Cost:
-        """Each request at its own price. It tells whether a price was guessed or is missing."""
+        """The sum over the requests, each at its own price. It also tells whether a price was guessed or is missing."""
         return self.session.prices.cost(sent.request for sent in self.log.requests)
 
     @property

@@ -78,7 +78,7 @@ class Report:
         return {origin for origins in self.keys.values() for origin in origins}
 
     def redacted(self, text: str) -> str:
-        """For a text that does not come from the view, whose messages are redacted already."""
+        """Redact a text that does not come from the view. The view's own messages are redacted already."""
         return self._redactor.text(text)
 
     @property
@@ -138,7 +138,7 @@ class Report:
 
     @cached_property
     def unfolded(self) -> set[str]:
-        """Once the script has taken over, it says which cards are open."""
+        """The origins of the open cards: those that the script names, or else the one that a link leads to."""
         return set((self.address.open or self.wanted).split(","))
 
     @cached_property
@@ -169,7 +169,7 @@ class Report:
 
     @cached_property
     def news(self) -> dict[str, str]:
-        """By origin, what set a past request's message apart from the request before."""
+        """For a past request, which of its messages were new or changed since the request before, by origin."""
         added, changes = self.since_previous if self.sent else ([], [])
         return {card.message.origin: "new" for card in added} | {one.card.message.origin: "changed" for one in changes}
 

@@ -106,7 +106,7 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
 
 
 def _remembered(session: Session, listed: list[SegmentDetails], segments: Segments) -> list[contract.Segment]:
-    """Every reply holds the whole session, though an edit changes few of its segments."""
+    """Reuse the last reply's segments where nothing has changed, since every reply holds the whole session."""
     known, kept, pins = _wire_segments.get(session, {}), {}, segments.view.edit_state.pins
     sizes = segments.view.log.sizes
     for segment in listed:
