@@ -231,7 +231,7 @@ def test_the_saving_of_the_other_cache_lifetime_is_what_that_session_costs_less(
 
 
 def test_the_fixed_start_is_named_by_source_and_what_was_never_called_is_advised_against(tmp_path):
-    names = ("read", "Cron", "mcp__tracker__list", "mcp__tracker__get")
+    names = ("read", "Edit", "Cron", "mcp__tracker__list", "mcp__tracker__get")
     tools = [{"name": name, "description": "word " * 1500} for name in names]
     texts = [
         "<system-reminder>\nContents of /shop/CLAUDE.md (project instructions):\n\n" + "Be brief.\n" * 900,

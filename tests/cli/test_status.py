@@ -20,8 +20,10 @@ def status(given=""):
 
 def test_the_line_shows_the_main_context_and_the_money_of_the_whole_session(home):
     warm_until = time.time() + 250
-    own = Status(context_tokens=84_000, limit_tokens=167_000, cost_usd=1, saved_usd=0.3, cache_warm_until=warm_until)
-    subagent = Status(time=9, is_main=False, context_tokens=5, cost_usd=0.25, saved_usd=0.1, refetches=2)
+    own = Status(
+        thread="s1", context_tokens=84_000, limit_tokens=167_000, cost_usd=1, saved_usd=0.3, cache_warm_until=warm_until
+    )
+    subagent = Status(time=9, thread="s1/agent", context_tokens=5, cost_usd=0.25, saved_usd=0.1, refetches=2)
     write_status(home, "s1", "main", own)
     write_status(home, "s1", "subagent", subagent)
     write_status(home, "s2", "other", Status(cost_usd=7, is_cost_guessed=True, saved_usd=-0.04, cache_warm_until=1))

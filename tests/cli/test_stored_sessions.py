@@ -73,6 +73,7 @@ def test_a_log_and_its_stored_conversation_are_one_session_with_edits_and_saving
     (details,) = json_lines("report", "--details")
     assert details["saved_usd"] == pytest.approx(stats["savings"]["net_usd"], abs=1e-5)
     assert sum(thing["cost_usd"] for thing in details["things"]) == pytest.approx(session["cost_usd"], rel=1e-3)
+    assert "prefix_changed" not in [advice["code"] for advice in details["advice"]]
     assert re.search("Pruning (saved|cost) about", run("report").stdout)
     with viewing() as viewer:
         assert viewer.page().count("data-listing=") == 1

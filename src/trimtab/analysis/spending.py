@@ -20,7 +20,7 @@ from msgspec import Struct
 from trimtab.analysis.composition import UNKNOWN_TOOL
 from trimtab.analysis.fixed_start import Origin, part_of_tool
 from trimtab.analysis.things import Overlap, Spent, Thing, Weights, weigh_other, weigh_reply, weigh_result
-from trimtab.analysis.waste import CacheMiss, RatesOf, cache_misses, repeated_reads
+from trimtab.analysis.waste import CacheMiss, Cause, RatesOf, cache_misses, repeated_reads
 from trimtab.analysis.what_if import Alternatives
 from trimtab.context.calls import Action, classify
 from trimtab.context.calls import Kind as CallKind
@@ -204,9 +204,12 @@ class _SpendingReader(Generic[Day]):
         usd = rates.input_usd(usage)
         premium_usd = usd - usage.paid_input * rates.cache_read if self._has_cache else 0
         if miss:
-            missed = self._today[Thing(Spent.CACHE_MISSES, miss.cause)]
-            missed_usd = min(miss.extra_usd or 0, premium_usd)
-            missed.usd, missed.count = missed.usd + missed_usd, missed.count + 1
+            missed_usd, things = min(miss.extra_usd or 0, premium_usd), [Thing(Spent.CACHE_MISSES, miss.cause)]
+            if miss.cause is Cause.PREFIX_CHANGED and not miss.follows_own_change:
+                things.append(Thing(Overlap.HOST_CHANGES))
+            for thing in things:
+                self._today[thing].usd += missed_usd
+                self._today[thing].count += 1
             usd, premium_usd = usd - missed_usd, premium_usd - missed_usd
         if new_tokens := sum(tokens for weights in new for thing, tokens in weights.items() if not thing.overlaps):
             premium_usd = min(premium_usd, rates.miss_usd(usage, new_tokens))

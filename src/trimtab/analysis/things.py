@@ -36,6 +36,7 @@ class Overlap(StrEnum):
     LONG_CACHE = "long_cache"  # What the one-hour cache would have saved, where the short one was used.
     SHORT_CACHE = "short_cache"  # What the five-minute cache would have saved, where the long one was used.
     PREMIUM_TIER = "premium_tier"  # What a speed or a service tier cost beyond the standard price.
+    HOST_CHANGES = "host_changes"  # The cache misses after a prefix that the agent changed, and not trimtab.
     SAVED = "saved"  # What pruning really saved. Its count is of the results that the model fetched again.
     TOOL_USE = "tool_use"  # This counts the calls of a tool or an MCP server, and has no cost.
 

@@ -74,6 +74,7 @@ class CacheMiss:
     tokens: int  # By the provider's counts, these were in the request before and were not read from the cache.
     pause_s: float | None
     extra_usd: float | None
+    follows_own_change: bool = False  # trimtab pruned or applied an edit just before.
 
 
 def repeated_reads(log: Log, *, only_in_view: bool = True) -> list[RepeatedRead]:
@@ -143,7 +144,9 @@ def cache_misses(log: Log, model: Model, rates_of: RatesOf | None = None) -> lis
             extra_usd = model.usd(tokens * ((model.cache.write if usage.cache_write else 1) - model.cache.hit))
         else:
             extra_usd = rates.miss_usd(usage, tokens) if (rates := rates_of(sent.request)) else None
-        misses.append(CacheMiss(index, _cause(before, sent, between, pause_s, model), tokens, pause_s, extra_usd))
+        is_own = any(applied.change.reason not in (Reason.HOST, Reason.COMPACTION) for applied in between)
+        cause = _cause(before, sent, between, pause_s, model)
+        misses.append(CacheMiss(index, cause, tokens, pause_s, extra_usd, is_own))
     return misses
 
 

@@ -64,7 +64,7 @@ def print_totals(out: Console, source: ReportSource, groups: Sequence[Group], wh
     notes = cost_notes(whole.cost, whole.guessed_models, whole.unpriced_models)
     if whole.subagents:
         notes.append(f"Sessions include their subagents, of which there are {len(whole.subagents):,}.")
-    title = f"{COST_BY[by]}, at list prices" + (" and in local time" if by in BY_TIME else "")
+    title = f"{COST_BY[by] if groups else 'Cost'}, at list prices" + (" and in local time" if by in BY_TIME else "")
     print_table(out, title, headings, [*rows, row(whole, "Total", "")], notes)
 
 

@@ -96,12 +96,11 @@ def _cost(status: Status) -> str:
 
 
 def _savings(status: Status) -> str:
+    if status.is_dry_run:
+        return "dry run"
     if status.saved_usd is None:
         return ""
-    if status.saved_usd < 0:
-        text = f"pruning {'would cost' if status.is_dry_run else 'cost'} {usd(-status.saved_usd)} more"
-    else:
-        text = f"{'would save' if status.is_dry_run else 'saved'} {usd(status.saved_usd)}"
+    text = f"saved {usd(status.saved_usd)}" if status.saved_usd >= 0 else f"pruning cost {usd(-status.saved_usd)} more"
     return text + (f" ({status.refetches} fetched again)" if status.refetches else "")
 
 

@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from trimtab.analysis.fixed_start import Origin
 from trimtab.analysis.things import Overlap, Spent
 from trimtab.analysis.waste import Cause
+from trimtab.context.calls import Kind, classify
+from trimtab.context.message import Call
 from trimtab.reports.details import Breakdown, Line
 
 MAX_ADVICE = 5
@@ -13,11 +15,8 @@ MIN_SAVING_USD, MIN_SAVING_SHARE = 0.005, 0.005
 NAMED_EXAMPLES = 3
 OWN_SERVER = "trimtab"
 
-_ADVICE_ON_MISSES: dict[str, str] = {
-    Cause.PAUSE: "pause",
-    Cause.MODEL_CHANGED: "model_changed",
-    Cause.PREFIX_CHANGED: "prefix_changed",
-}
+# An agent cannot do without the other kinds of tools, even if it needed none of them in this period.
+OPTIONAL_KINDS = (Kind.OTHER, Kind.REPORT, Kind.WEB)
 
 
 @dataclass(frozen=True)
@@ -41,11 +40,13 @@ def _candidates(breakdown: Breakdown) -> Iterator[Advice]:
     for kind in (Overlap.LONG_RESULTS, Overlap.REPEATED_READS, Overlap.PREMIUM_TIER):
         yield _about(kind, breakdown.lines(kind))
     for miss in breakdown.lines(Spent.CACHE_MISSES):
-        if miss.name in _ADVICE_ON_MISSES:
-            yield Advice(_ADVICE_ON_MISSES[miss.name], miss.usd, count=miss.count)
+        if miss.name in (Cause.PAUSE, Cause.MODEL_CHANGED):
+            yield Advice(miss.name, miss.usd, count=miss.count)
+    for misses in breakdown.lines(Overlap.HOST_CHANGES):
+        yield Advice(Cause.PREFIX_CHANGED, misses.usd, count=misses.count)
     for code, origin in (("unused_servers", Origin.MCP_SERVER), ("unused_tools", Origin.TOOL_DEFINITION)):
         unused = [line for line in breakdown.lines(origin) if breakdown.calls_of(line) == 0]
-        yield _about(code, [line for line in unused if line.name != OWN_SERVER])
+        yield _about(code, [line for line in unused if _is_optional(line)])
     for rules in breakdown.lines(Origin.RULES_FILE)[:1]:
         yield Advice("long_rules", rules.usd / 2, rules.name)
     yield Advice("many_skills", breakdown.usd(Origin.SKILLS) / 2)
@@ -56,6 +57,12 @@ def _about(code: str, lines: Sequence[Line]) -> Advice:
     names = (_file_name(line.name) if is_about_files else line.name for line in lines[:NAMED_EXAMPLES])
     listed = ", ".join(dict.fromkeys(names)) + (f" (+{more})" if (more := len(lines) - NAMED_EXAMPLES) > 0 else "")
     return Advice(code, sum(line.usd for line in lines), listed, len(lines))
+
+
+def _is_optional(line: Line) -> bool:
+    if line.kind == Origin.MCP_SERVER:
+        return line.name != OWN_SERVER
+    return classify(Call("", line.name, "{}")).kind in OPTIONAL_KINDS
 
 
 def _file_name(path: str) -> str:

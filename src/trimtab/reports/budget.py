@@ -1,7 +1,8 @@
 """Shortens a context to a budget of tokens, for handing work on to a fresh session or to another agent.
 
-The least useful goes first: reasoning, then what pruning would cut, then the agent's reminders and the oldest steps,
-and last the system prompt. What a person typed, summaries and the newest step always stay.
+The least useful goes first: reasoning, then what pruning would cut, then the agent's reminders, the oldest steps with
+tools and the oldest answers, and last the system prompt.
+What a person typed, summaries and the newest step always stay.
 """
 
 from bisect import bisect_left
@@ -86,8 +87,16 @@ def _droppable(messages: Sequence[Message], pins: frozenset[str]) -> list[list[i
         for at, group in groups.items()
         if at != newest and not any(messages[n].source in ALWAYS_KEPT or messages[n].origin in pins for n in group)
     ]
-    rank = {Source.INJECTED: 0, Source.PROMPT: 2}
-    return sorted(free, key=lambda group: rank.get(messages[group[0]].source, 1))
+    return sorted(free, key=lambda group: _worth(messages[group[0]]))
+
+
+def _worth(message: Message) -> int:
+    """A reply without calls answers the person, whose next words make little sense without it."""
+    if message.source is Source.INJECTED:
+        return 0
+    if message.source is Source.PROMPT:
+        return 3
+    return 2 if message.role is Role.ASSISTANT and not message.calls else 1
 
 
 def _without(messages: Sequence[Message], groups: Sequence[Sequence[int]]) -> list[Message]:
@@ -95,10 +104,10 @@ def _without(messages: Sequence[Message], groups: Sequence[Sequence[int]]) -> li
     dropped = {at for group in groups for at in group}
     steps = [group[0] for group in groups if messages[group[0]].source not in (Source.INJECTED, Source.PROMPT)]
     text = f"[trimtab left out {len(steps):,} older steps, from here on, to fit a budget]"
-    note = Message(id="budget", origin="budget", role=Role.USER, source=Source.PLACEHOLDER, blocks=(Text(text),))
-    kept = []
+    note = Message(id="budget", origin="budget", role=Role.USER, source=Source.RECEIPT, blocks=(Text(text),))
+    kept, first = [], min(steps, default=None)
     for at, message in enumerate(messages):
-        if steps and at == steps[0]:
+        if at == first:
             kept.append(note)
         if at not in dropped:
             kept.append(message)

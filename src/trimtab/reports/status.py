@@ -16,9 +16,10 @@ import msgspec
 from msgspec import Struct, structs
 
 if TYPE_CHECKING:
-    from trimtab.sessions.session import Session
+    from trimtab.sessions.stored_session import StoredSession
 
 FOLDER_NAME = "status"
+RECENT_REQUESTS = 50
 KEPT_FOR_S = 7 * 86_400
 
 
@@ -26,7 +27,8 @@ class Status(Struct, frozen=True, kw_only=True):
     """None means that a figure is unknown."""
 
     time: float = 0
-    is_main: bool = True  # The conversation is neither a subagent's nor a side request, such as for a title.
+    thread: str | None = None  # A subagent's is not the id of the agent's session.
+    has_tools: bool = True  # A side request, such as for a title, has none.
     context_tokens: int | None = None
     limit_tokens: int | None = None
     cost_usd: float | None = None
@@ -38,26 +40,27 @@ class Status(Struct, frozen=True, kw_only=True):
     cache_warm_until: float | None = None
 
 
-def status_of(session: "Session") -> Status:
-    from trimtab.models.pricing import PriceList
+def status_of(session: "StoredSession") -> Status:
+    """It runs after every reply, so it looks only at the newest requests."""
     from trimtab.pruning.accounting.prompt_size import prompt_size
 
-    requests, model, savings = [sent.request for sent in session.log.requests], session.model, session.savings()
-    is_free = session.facts.learned.is_self_hosted
-    cost, last = PriceList(session.settings).cost(requests), requests[-1] if requests else None
-    is_cached = bool(session.log.usage.cache_read or session.log.usage.cache_write)
+    recent = [sent.request for sent in session.log.requests[-RECENT_REQUESTS:]]
+    model, savings, recent_cost = session.model, session.savings(), session.prices.cost(recent)
+    is_cached = any(request.usage and (request.usage.cache_read or request.usage.cache_write) for request in recent)
+    last_s = recent[-1].time if recent else None
     return Status(
         time=time.time(),
-        is_main=session.facts.parent_id is None and bool(last and last.tools_tokens),
+        has_tools=session.profile.has_tools,
+        thread=session.thread,
         context_tokens=prompt_size(session.log).used_tokens,
         limit_tokens=model.limit_tokens,
-        cost_usd=0 if is_free else cost.usd,
-        is_cost_guessed=bool(cost.guessed_usd) and not is_free,
-        is_cost_partial=bool(cost.unpriced_calls) and not is_free,
+        cost_usd=session.profile.cost_usd,
+        is_cost_guessed=bool(recent_cost.guessed_usd),
+        is_cost_partial=bool(recent_cost.unpriced_calls),
         saved_usd=savings.net_usd,
         refetches=savings.restores + savings.repeats,
         is_dry_run=session.settings.dry_run,
-        cache_warm_until=last.time + model.cache.ttl_s if last and last.time and is_cached else None,
+        cache_warm_until=last_s + model.cache.ttl_s if last_s and is_cached else None,
     )
 
 
@@ -81,7 +84,7 @@ def read_status(home: Path, agent_session_id: str | None) -> Status | None:
         else:
             folder = max((home / FOLDER_NAME).iterdir(), key=lambda path: path.stat().st_mtime)
         statuses = [msgspec.json.decode(path.read_bytes(), type=Status) for path in folder.glob("*.json")]
-        main = max(statuses, key=lambda status: (status.is_main, status.time))
+        main = max(statuses, key=lambda one: (_file_name(one.thread or "") == folder.name, one.has_tools, one.time))
     except (OSError, ValueError):
         return None
     return structs.replace(
