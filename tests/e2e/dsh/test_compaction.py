@@ -68,7 +68,14 @@ def a_waiting_delete_comes_before_the_compaction_of_a_refused_prompt(chat):
     assert SUMMARY in chat.requests[-1].text
 
 
+def a_refused_prompt_is_pruned_and_sent_again_before_dsh_compacts(chat):
+    summarised = begin(chat)
+    seen = chat.say("Read on.", *map(read, range(2, 12)), TOO_LONG, "Third answer.")
+    assert seen.size < chat.requests[-2].size and "[trimtab " in seen.text and not summarised
+
+
 PLAYS = [
+    a_refused_prompt_is_pruned_and_sent_again_before_dsh_compacts,
     a_waiting_delete_and_edit_come_before_the_command,
     the_command_is_held_back_for_an_edit_that_needs_a_turn,
     a_summary_is_discarded_after_a_delete_while_it_was_written,
@@ -79,6 +86,18 @@ PLAYS = [
 @pytest.fixture(scope="module")
 def outcomes(rig):
     return perform(rig, PLAYS)
+
+
+def test_a_delete_that_dsh_compacted_without_the_plugin_is_named_and_cannot_be_restored(new_rig):
+    with new_rig.start() as dsh:
+        begin(dsh.chat("overtaken"))
+        dsh.chat("overtaken").delete(SECRET)
+    with new_rig.start(plugin=False, resumes=["overtaken"]) as dsh:
+        dsh.chat("overtaken").command("/compact")
+    with new_rig.start(resumes=["overtaken"]) as dsh:
+        chat = dsh.chat("overtaken")
+        cannot_get_the_secret_back(chat)
+        assert "segment_gone" in chat.ctm()["applyError"] and "cherry.txt" in chat.page()
 
 
 @pytest.mark.parametrize("play", PLAYS)

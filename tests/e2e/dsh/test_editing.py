@@ -142,6 +142,29 @@ def undo_returns_the_hosts_prompt(chat):
     assert chat.say("Fourth.").texts("system") == own
 
 
+def revert_gives_back_the_older_of_two_deletes_and_the_hosts_prompt(chat):
+    own = begin(chat).texts("system")
+    question = chat.segment("First question.")["id"]
+    chat.do("replace", segmentId="seg-system", content=PROMPT)
+    chat.delete("First question.")
+    chat.delete("of the cherry")
+    assert "First question." not in chat.say("Third.").text
+    chat.do("revert", segmentId=question)
+    chat.do("revert", segmentId="seg-system")
+    seen = chat.say("Fourth.")
+    assert seen.texts("user")[0] == "First question." and "cherry" not in seen.text and seen.texts("system") == own
+
+
+def undo_skips_an_edit_that_a_compaction_has_summarised(chat):
+    own = begin(chat).texts("system")
+    chat.do("replace", segmentId="seg-system", content=PROMPT)
+    chat.replace("First question.", "Another question.")
+    chat.say("Third.", read(0), "Third answer.")
+    assert chat.command("/compact").startswith("Compacted")
+    assert chat.do("undo") == "undone_queued"
+    assert chat.say("Fourth.").texts("system") == own
+
+
 def plan_rules(chat):
     """What plan mode adds to DSH's prompt. The session is left in plan mode."""
     (own,) = begin(chat).texts("system")
@@ -203,6 +226,8 @@ PLAYS = [
     the_model_cannot_restore_what_was_deleted,
     the_prompt_is_replaced_and_not_followed,
     undo_returns_the_hosts_prompt,
+    revert_gives_back_the_older_of_two_deletes_and_the_hosts_prompt,
+    undo_skips_an_edit_that_a_compaction_has_summarised,
     plan_mode_comes_and_goes_under_an_override,
     an_override_made_in_plan_mode_does_not_keep_its_rules,
     the_command_shows_the_size_that_the_tab_shows,

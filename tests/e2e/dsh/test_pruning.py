@@ -52,6 +52,20 @@ def test_fourteen_large_reads_under_a_low_limit(rig):
         ]
 
 
+def test_a_batch_comes_before_the_compaction_that_dsh_is_configured_for(rig):
+    for_this_model = {"provider": "deepseek-official", "model": "deepseek-flash", "thresholdRatio": 0.04}
+    rows = [
+        {"id": "compaction-basic", "config": {"retainTokens": 2000, "modelPolicies": [for_this_model]}},
+        {"id": "tool-result-pruner", "disabled": True},
+    ]
+    with rig.start(plugin=False, rows=rows) as dsh:
+        assert SUMMARY in dsh.chat("bare").say("Read all.", *reads(24)).text
+    with rig.start(rows=rows, environ=NEVER_PAYS) as dsh:
+        chat = dsh.chat("before")
+        assert MARKER.search(chat.say("Read all.", *reads(24)).text)
+        assert "summary" not in stamps(chat)
+
+
 def both_layers_fire_and_the_model_restores(chat):
     seen = chat.say("Read all.", *reads(28))
     assert {"trim", "receipt"} <= set(stamps(chat))
@@ -128,6 +142,8 @@ def test_habits_from_dsh_jev_prune_and_the_hosts_automatic_compaction(rig):
     no_pruner = {"id": "tool-result-pruner", "disabled": True}
     with rig.start(config=config, rows=[policy, no_pruner], environ=NEVER_PAYS) as dsh:
         chat = dsh.chat("habits")
+        chat.say("Hello.")
+        chat.command("/trimtab pause")  # Otherwise a batch would always come before DSH compacts.
         seen = chat.say("Read some.", *reads(7), use("jev_prune_now"), use("jev_prune_status"))
         assert sum(tool.startswith("jev_") for tool in seen.tools) == 5
         assert MARKER.search(seen.text) and "1 rewrite" in seen.texts("result")[-1]
@@ -135,7 +151,6 @@ def test_habits_from_dsh_jev_prune_and_the_hosts_automatic_compaction(rig):
         assert (beat["sessionId"], beat["config"]["head_chars"], beat["gate"]["threshold"]) == ("habits", 120, 409_200)
         assert "wording in the plugin's config no longer applies" in dsh.stderr
 
-        chat.command("/trimtab pause")
         assert SUMMARY in chat.say("Read on.", *map(read, range(7, 24))).text
         assert "entry 80 of file 0:" in chat.say("Back.", use("context_search", query="entry 80 of file 0:")).text
         assert chat.meter_agrees()

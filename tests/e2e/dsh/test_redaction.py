@@ -65,7 +65,9 @@ def test_the_summariser_and_the_search_do_not_get_it(redacted):
     assert SUMMARY in last.text and "My key is [redacted]." in last.texts("result")[-1]
 
 
-def test_it_outlasts_a_restart(rig, redacted):
+def test_it_outlasts_a_restart_though_the_store_does_not_hold_the_text(rig, redacted):
+    stored = [path.read_bytes() for path in (rig.folder / "trimtab home").glob("*.*")]
+    assert stored and not any(KEY.encode() in data for data in stored)
     with rig.start(resumes=["later"]) as dsh:
         assert not holds_key([dsh.chat("later").say("Go on.")])
 

@@ -8,10 +8,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.dsh.model import use
-from tests.e2e.dsh.rig import NEW, NOISY_ROWS, Rig, read
+from tests.e2e.dsh.rig import NEW, NOISY_ROWS, Rig, read, wait_for
 from tests.e2e.dsh.web import open_dsh, send, wrapped_dsh
-from tests.support.browser import chromium, console_errors
+from tests.support.browser import act, chromium, confirm, console_errors
 
+PROMPT = "You are a terse assistant."
 # It prints the id of the plugin's process under this DSH, and no more if the web repair's preload stays with DSH.
 FIND_CHILD = use(
     "bash",
@@ -75,3 +76,88 @@ def test_a_message_arrives_and_a_delete_goes_from_pending_to_applied(address, br
     chinese.get_by_text("First question").first.click()
     chinese.get_by_role("tab", name="上下文").click()
     expect(chinese.frame_locator("iframe[title=上下文]").locator("html")).to_have_attribute("lang", re.compile("^zh"))
+    chinese.get_by_role("textbox").last.click()
+    chinese.keyboard.insert_text("/trimtab status")
+    chinese.keyboard.press("Enter")
+    chinese.get_by_role("tab").first.click()
+    expect(chinese.get_by_text(re.compile("剪枝已开启")).first).to_be_attached()
+
+
+def start_conversation(browser, address, model, question, *replies, **options):
+    """A new conversation with one finished turn, and its Context tab. The last reply is a text."""
+    page = open_dsh(browser, address, **options)
+    welcome, new = page.get_by_role("button", name="Continue"), page.get_by_role("button", name="New session").first
+    page.add_locator_handler(welcome, lambda: welcome.click())
+    new.click()
+    expect(page.get_by_role("treeitem", name="New Session", selected=True)).to_be_visible()
+    model.script[:] = replies
+    send(page, question)
+    expect(page.get_by_text(replies[-1])).to_be_visible()
+    page.get_by_role("tab", name="Context").click()
+    return page, page.frame_locator("iframe[title=Context]")
+
+
+def test_a_fork_goes_on_with_the_pin_the_override_and_the_waiting_delete(address, browser, model):
+    page, tab = start_conversation(browser, address, model, "Fork me.", read("apple"), read("cherry"), "Both read.")
+    cards = tab.locator("article.segment")
+    tab.locator("#realtime").click()
+    expect(tab.locator("#realtime")).to_have_attribute("aria-checked", "true")
+    cards.filter(has_text="of the apple").locator("[data-do=pin]").click()
+    act(tab, "seg-system", "replace")
+    expect(tab.locator("#draft")).not_to_be_empty()
+    tab.locator("#draft").fill(PROMPT)
+    confirm(tab)
+    cards.filter(has_text="of the cherry").locator("[data-do=delete]").click()
+    confirm(tab)
+
+    page.get_by_role("tab", name="Chat").click()
+    page.get_by_text("Both read.").hover()
+    page.get_by_role("button", name="Branch into a new conversation").click()
+    expect(page.get_by_text("Fork me. (1)").first).to_be_visible()
+    page.get_by_role("tab", name="Context").click()
+    expect(tab.get_by_role("link", name="Parent session")).to_be_visible()
+    for question in ("In the fork.", "Still in the fork."):
+        model.script[:] = [f"Answer to: {question}"]
+        send(page, question)
+        expect(cards.filter(has_text=f"Answer to: {question}")).to_have_count(1)
+        assert model.requests[-1].texts("system") == [PROMPT] and "of the cherry" not in model.requests[-1].text
+    expect(cards.filter(has_text="of the apple").locator("[data-do=pin]")).to_have_attribute("aria-pressed", "true")
+
+    tab.locator("#undo").click()
+    confirm(tab)
+    send(page, "Undone in the fork.")
+    wait_for(lambda: "Undone in the fork." in model.requests[-1].text)
+    assert "of the cherry" in model.requests[-1].text
+
+    tab.get_by_role("link", name="Parent session").click()
+    expect(page.get_by_role("treeitem", selected=True)).not_to_contain_text("(1)")
+    send(page, "In the parent.")
+    wait_for(lambda: "In the parent." in model.requests[-1].text)
+    assert "In the fork." not in model.requests[-1].text and "of the cherry" not in model.requests[-1].text
+
+
+def test_the_tab_takes_every_click_and_keeps_its_state_while_chat_is_shown(address, browser, model):
+    viewport = {"width": 1280, "height": 900}
+    page, tab = start_conversation(browser, address, model, "Keep it.", "Kept.", viewport=viewport)
+    uncovered = """frame => {
+        const { left, right, top, bottom } = frame.getBoundingClientRect()
+        const xs = Array.from({ length: (right - left) / 4 - 2 }, (_, n) => left + 4 + 4 * n)
+        return xs.every(x => [top + 200, bottom - 2].every(y => document.elementFromPoint(x, y) === frame))
+    }"""
+    assert page.locator("iframe[title=Context]").evaluate(uncovered)
+
+    def look_at_chat_and_come_back():
+        page.get_by_role("tab", name="Chat").click()
+        expect(page.locator("iframe[title=Context]")).to_be_hidden()
+        page.get_by_role("tab", name="Context").click()
+
+    tab.locator("article.segment").filter(has_text="Keep it.").locator("[data-do=replace]").click()
+    expect(tab.locator("#draft")).to_have_value("Keep it.")
+    tab.locator("#draft").fill("Half an ed")
+    look_at_chat_and_come_back()
+    expect(tab.locator("dialog[open] #draft")).to_have_value("Half an ed")
+    tab.locator("dialog[open] [data-do=cancel]").click()
+    tab.locator("[data-tab=pruning]").click()
+    expect(tab.locator("#tab-pruning")).to_be_visible()
+    look_at_chat_and_come_back()
+    expect(tab.locator("#tab-pruning")).to_be_visible()

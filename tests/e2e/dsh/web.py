@@ -42,7 +42,15 @@ def open_dsh(browser, address, **options):
 
 
 def send(page, text):
-    box = page.get_by_role("textbox").last
-    box.click()
-    page.keyboard.insert_text(text)
-    page.keyboard.press("Enter")
+    """DSH replaces its composer while it opens a session, which loses what was typed by then."""
+    box, button = page.get_by_role("textbox").last, page.get_by_role("button", name="Send message")
+
+    def is_typed():
+        box.click()
+        page.keyboard.press("ControlOrMeta+A")
+        page.keyboard.insert_text(text)
+        page.wait_for_timeout(200)
+        return box.inner_text().strip() == text and button.is_enabled()
+
+    wait_for(is_typed)
+    button.click()

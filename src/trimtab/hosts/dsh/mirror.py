@@ -9,6 +9,7 @@ import time
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from http import HTTPStatus
 
 from trimtab.compat.jev_prune.heartbeat import write_heartbeat
 from trimtab.context.change import Change, Refusal
@@ -20,7 +21,8 @@ from trimtab.editing.state import Edit, Kind, Stage
 from trimtab.formats.dsh.events import WRITABLE_FORMATS, Json, block_of
 from trimtab.formats.dsh.reader import BadRow, Reader
 from trimtab.formats.dsh.writer import CannotReplay, PatchWriter
-from trimtab.hosts.dsh import redaction
+from trimtab.formats.wire.overflow import Overflow, overflow_in
+from trimtab.hosts.dsh import forks, redaction
 from trimtab.hosts.dsh.prompt import PromptOverride
 from trimtab.hosts.dsh.protocol import StepAnswer, Update
 from trimtab.sessions.session import Session
@@ -56,6 +58,8 @@ class Mirror:
             session.notify()
         self._update_facts(update)
         session.refresh()
+        if (header := self.reader.header).parent_session and not update.has_more:
+            session.inherit(header.parent_session, lambda parent: forks.inherited(parent, header, session.log))
         self._redact_log()
         self._report_missed_edits()
         for code in [code for code, end in self._notice_ends.items() if end < time.time()]:
@@ -87,6 +91,10 @@ class Mirror:
             logger.exception("Pruning failed")
             self.notice("pruning_refused", repr(error))
             return StepAnswer()
+
+    def learn_refusal(self, error: str) -> None:
+        """DSH says that the provider refused the prompt as too long. The error may state the window."""
+        self.session.learn_refusal(overflow_in(HTTPStatus.BAD_REQUEST, error.encode(errors="replace")) or Overflow())
 
     def between_turns(self) -> StepAnswer:
         """The next waiting edit, for `/compact`. DSH can log nothing but user messages while no turn is open."""

@@ -72,6 +72,7 @@ class Update(Struct, frozen=True, rename="camel"):
     incoming: list[Json] = []  # the blocks that this step will add
     host_prompt: str | None = None  # the system prompt that DSH has assembled for this step
     messages: list[Json] = []  # those of an outgoing request that are to be redacted
+    error: str = ""  # the provider's refusal of a prompt
     tool: str = ""
     arguments: Any = None
     input: str = ""  # what the person typed after a command

@@ -40,6 +40,7 @@ class DshHost(Catalog):
             "sync": lambda mirror, update: None,
             "prompt": lambda mirror, update: mirror.prompt.for_step(update.host_prompt),
             "step": lambda mirror, update: mirror.step(update.incoming),
+            "refused": lambda mirror, update: mirror.learn_refusal(update.error),
             "idle": lambda mirror, update: mirror.between_turns(),
             "waiting": lambda mirror, update: mirror.has_waiting_edits(),
             "redact": lambda mirror, update: redaction.outgoing(update.messages, mirror.session.edit_state.redactor),

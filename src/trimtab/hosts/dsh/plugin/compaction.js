@@ -58,6 +58,7 @@ export function guardCompaction(ctx, sessions) {
       await sessions.logBatches('step', session, { signal, openStep: { turn, step } }).catch(() => {})
       return session.seq > eventCount ? { kind: 'retry' } : undefined
     }
+    await sessions.ask('refused', session, { error: failure.message }).catch(() => {})
     // The second try is for an edit that made DSH's summary out of date.
     return (await retryIfChanged()) ?? (await next()) ?? retryIfChanged()
   }, { prepend: true })
