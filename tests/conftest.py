@@ -4,6 +4,8 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
+from tests.support.postgres import PostgresServer
+
 settings.register_profile(
     "seeded", derandomize=True, deadline=None, database=None, suppress_health_check=list(HealthCheck)
 )
@@ -19,6 +21,12 @@ def corpus():
     return CORPUS
 
 
+@pytest.fixture(scope="session")
+def postgres():
+    with PostgresServer() as server:
+        yield server
+
+
 @pytest.fixture(autouse=True)
 def home(tmp_path_factory, monkeypatch):
     """No test reads the developer's settings or writes to their store."""
@@ -31,6 +39,7 @@ def home(tmp_path_factory, monkeypatch):
 
 def pytest_sessionfinish(session):
     reporter = session.config.pluginmanager.get_plugin("terminalreporter")
-    if os.environ.get("CI") and reporter and reporter.stats.get("skipped"):
-        reporter.write_line("\nIn CI a skipped test fails the run.")
+    skipped = reporter.stats.get("skipped", []) if reporter else []
+    if os.environ.get("CI") and any(CORPUS.is_dir() or "corpus" not in str(one.longrepr[2]) for one in skipped):
+        reporter.write_line("\nIn CI a skipped test fails the run, unless it needs a corpus that is not there.")
         session.exitstatus = pytest.ExitCode.TESTS_FAILED

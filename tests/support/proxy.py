@@ -122,6 +122,8 @@ class Proxy(Page):
 class Agent:
     """Keeps its whole history and resends it, as real clients do."""
 
+    key = KEY
+
     def __init__(self, proxy, api="chat", task="Survey the files.", *, thread=None, name="", tools=("read",)):
         self.proxy, self.api, self.thread, self.name, self.tools = proxy, api, thread, name, tools
         self.model, self.system, self.history, self.extra = MODELS[api], "You are a careful agent.", [], {}
@@ -156,7 +158,7 @@ class Agent:
 
     def post(self, suffix="", **headers):
         self.sent = json.dumps(self.body()).encode()
-        headers |= {"Authorization": f"Bearer {KEY}"} | ({"x-session-id": self.thread} if self.thread else {})
+        headers |= {"Authorization": f"Bearer {self.key}"} | ({"x-session-id": self.thread} if self.thread else {})
         return fetch(self.proxy.root, PATHS[self.api] + suffix, self.sent, headers)
 
     def step(self, count=1):

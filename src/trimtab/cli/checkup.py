@@ -4,28 +4,39 @@ import os
 import shutil
 import stat
 from collections.abc import Iterator, Mapping
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
 from trimtab.errors import TrimtabError
 from trimtab.hosts.dsh.profile import Finding, diagnose
 from trimtab.hosts.files.discovery import candidates, usual_folders
+from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS
 from trimtab.hosts.proxy.agents.installed import describe_limits
 from trimtab.pruning.judge import local_judge
+from trimtab.pruning.reasons import SENTENCES
+from trimtab.reports.limits import limit_sentence
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.loading import load, settings_path, store_path
 from trimtab.settings.schema import Settings
 from trimtab.store.archive import Archive
 from trimtab.store.database import StoreError
+from trimtab.store.expiry import size_advice
+from trimtab.store.sessions import Store
 from trimtab.store.sqlite import SQLite
 
 LOW_DISK_BYTES = 50 * 10**6
+LATEST_CONVERSATIONS = 3
+MOUNTS = Path("/proc/self/mounts")
+NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "fuse.sshfs", "fuse.glusterfs")
 
 
 def checkup(environ: Mapping[str, str]) -> Iterator[tuple[str, list[Finding]]]:
     settings, findings = _settings(environ)
     yield "Settings", findings
-    yield "Store", list(_store(store_path(environ)))
+    yield "Store", list(_store(store_path(environ), settings))
+    yield "Pruning", list(_pruning(store_path(environ), settings))
     yield "Judge", list(_judges(settings))
     yield "DeepSeek Harness", diagnose(environ)
     yield "Agents", list(_agents(environ))
@@ -41,7 +52,7 @@ def _settings(environ: Mapping[str, str]) -> tuple[Settings, list[Finding]]:
     return settings, [valid, *(Finding(False, f"{warning} Remove it.") for warning in warnings)]
 
 
-def _store(path: Path) -> Iterator[Finding]:
+def _store(path: Path, settings: Settings) -> Iterator[Finding]:
     folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))  # noqa: PTH110 (never raises)
     elsewhere = "set TRIMTAB_HOME to another folder"
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
@@ -49,6 +60,10 @@ def _store(path: Path) -> Iterator[Finding]:
         return
     if shutil.disk_usage(folder).free < LOW_DISK_BYTES:
         yield Finding(False, f"The disk of {folder} is nearly full. Free some space, or {elsewhere}.")
+    if kind := _network_file_system(folder):
+        yield Finding(
+            False, f"{folder} is on a network file system ({kind}), where SQLite is not safe. Please {elsewhere}."
+        )
     if not path.exists():
         yield Finding(True, f"{path} will be made when it is first needed.")
         return
@@ -62,6 +77,36 @@ def _store(path: Path) -> Iterator[Finding]:
         yield Finding(False, f"{error} {_store_remedy(error)}".rstrip())
     else:
         yield Finding(True, f"{path} is whole, and holds {count} session(s) in {path.stat().st_size / 1e6:.1f} MB.")
+        if advice := size_advice(path, settings.keep_days):
+            yield Finding(True, advice)
+
+
+def _network_file_system(folder: Path) -> str | None:
+    """Only Linux lists its mounts in a file."""
+    with suppress(OSError):
+        mounts = [line.split()[1:3] for line in MOUNTS.read_text(errors="replace").splitlines()]
+        above = [
+            (point, kind) for point, kind in mounts if folder.resolve().is_relative_to(point.replace("\\040", " "))
+        ]
+        _, kind = max(reversed(above), key=lambda mount: len(mount[0]), default=("", ""))
+        return kind if kind.startswith(NETWORK_FILE_SYSTEMS) else None
+    return None
+
+
+def _pruning(path: Path, settings: Settings) -> Iterator[Finding]:
+    """It tells of the latest conversation of each agent and model."""
+    latest: dict[tuple[str, str | None], StoredSession] = {}
+    with suppress(StoreError, OSError), closing(Store(path if path.exists() else None)) as store:
+        conversations = Conversations(HOST, settings, store)
+        for listing in conversations.listings():
+            is_wanted = (listing.agent, listing.model) not in latest and len(latest) < LATEST_CONVERSATIONS
+            if is_wanted and (session := conversations.session(listing.id)):
+                latest[listing.agent, listing.model] = session
+    for (agent, _), session in latest.items():
+        reason = f" At its last request: {SENTENCES[session.last_plan.reason]}" if session.last_plan else ""
+        yield Finding(True, f"{agent}, session {session.id}: {limit_sentence(session.model)}{reason}")
+    if not latest:
+        yield Finding(True, "No conversation has gone through the proxy yet, so no window has been learned.")
 
 
 def _store_remedy(error: StoreError) -> str:
@@ -80,9 +125,11 @@ def _store_remedy(error: StoreError) -> str:
 
 def _judges(settings: Settings) -> Iterator[Finding]:
     try:
-        local_judge()
+        local_judge(settings.parameters_file)
     except (OSError, ValueError) as error:
-        yield Finding(False, f"The local judge cannot be loaded: {error}. Install trimtab again.")
+        yield Finding(
+            False, f"The local judge cannot be loaded: {error}. Check `parameters_file`, or install trimtab again."
+        )
     else:
         yield Finding(True, "The local judge is ready.")
     if settings.judge != "jev":

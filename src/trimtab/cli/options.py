@@ -1,15 +1,20 @@
-"""Every setting as a flag, for the commands that run the engine."""
+"""Options and input that several commands share."""
 
 import functools
 import os
+import re
+import sys
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import click
 
-from trimtab.settings.loading import FIELDS, load
+from trimtab.errors import TrimtabError
+from trimtab.settings.loading import FIELDS, load, store_path
 
 FLAGS = "trimtab.flags"
+SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
 
 
 def with_settings(function: Callable[..., None]) -> Callable[..., None]:
@@ -30,6 +35,33 @@ def given_flags() -> dict[str, str]:
     """The settings that the running command got as flags."""
     flags: dict[str, str] = click.get_current_context().meta.setdefault(FLAGS, {})
     return flags
+
+
+def parse_age_s(text: str) -> float:
+    found = re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text)
+    if not found:
+        raise ValueError(f"{text!r} is not an age such as 90m, 12h, 30d or 8w.")
+    return float(found[1]) * SECONDS[found[2]]
+
+
+def stored_location(given: str | None) -> Path | str | None:
+    """The store that `--store` names, or else the user's own. None stands for one that was never made."""
+    if given and "://" in given:
+        return given
+    path = Path(given).expanduser() if given else store_path(os.environ)
+    if given and not path.is_file():
+        raise click.BadParameter(f"There is no file {given!r}.", param_hint="--store")
+    return path if path.exists() else None
+
+
+def secret_from_user(label: str) -> str:
+    """It is read from a hidden prompt or from standard input, so that it stays out of the shell's history."""
+    if sys.stdin.isatty():
+        return str(click.prompt(label, hide_input=True, err=True))
+    try:
+        return sys.stdin.buffer.read().decode("utf-8-sig").replace("\r\n", "\n").strip("\n")
+    except UnicodeDecodeError:
+        raise TrimtabError("Standard input is not UTF-8.") from None
 
 
 def _remember(context: click.Context, flag: click.Parameter, value: str | bool | None) -> None:

@@ -1,4 +1,4 @@
-"""Running a server on loopback, for the commands that show the page. It imports aiohttp only when one runs."""
+"""Running a server, for the commands that show the page. It imports aiohttp only when one runs."""
 
 import os
 import secrets
@@ -46,21 +46,29 @@ def open_in_browser(address: str) -> None:
 
 
 @asynccontextmanager
-async def listening(app: "web.Application", port: int = 0, **runner_options: Any) -> AsyncIterator[str]:
+async def listening(
+    app: "web.Application",
+    port: int = 0,
+    *,
+    host: str = LOOPBACK,
+    shutdown_timeout_s: float = SHUTDOWN_TIMEOUT_S,
+    **runner_options: Any,
+) -> AsyncIterator[str]:
     """Serve the app, and give its root address. A client that disconnects cancels its handler."""
     from aiohttp import web
 
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_TIMEOUT_S, **runner_options
+        app, access_log=None, handler_cancellation=True, shutdown_timeout=shutdown_timeout_s, **runner_options
     )
     await runner.setup()
     try:
         try:
-            await web.TCPSite(runner, LOOPBACK, port).start()
+            await web.TCPSite(runner, host, port).start()
         except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else error
+            cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise TrimtabError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
-        yield f"http://{LOOPBACK}:{runner.addresses[0][1]}"
+        name = f"[{host}]" if ":" in host else host
+        yield f"http://{name}:{runner.addresses[0][1]}"
     finally:
         await runner.cleanup()
 

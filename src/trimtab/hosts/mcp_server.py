@@ -18,8 +18,9 @@ from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError
 from trimtab.store.sessions import Store
-from trimtab.tools.definitions import CONTEXT_TOOLS, run_tool
+from trimtab.tools.definitions import CONTEXT_TOOLS, RESTORE_TOOL, run_tool
 from trimtab.tools.find_caller import IncomingCall, named_caller, waiting_for
+from trimtab.tools.restore import marker_id, original_images
 
 # A client may run a tool while the reply that calls it is still streaming, and so before the proxy has logged it.
 WAIT_S, POLL_S = 2.0, 0.05
@@ -60,7 +61,7 @@ def tool_server(
         conversations = conversations_of(context)
         try:
             if caller := await _caller(conversations, call):
-                return _reply(await conversations.call(lambda: run_tool(caller, call.name, call.arguments)))
+                return await conversations.call(lambda: _answer(caller, call))
         except StoreError as error:
             return _reply(str(error), is_error=True)
         return _reply(UNKNOWN_CALLER, is_error=True)
@@ -74,6 +75,15 @@ async def _caller(conversations: Conversations, call: IncomingCall) -> StoredSes
             return waiting
         await asyncio.sleep(POLL_S)
     return await conversations.call(lambda: named_caller(conversations, call))
+
+
+def _answer(session: StoredSession, call: IncomingCall) -> types.CallToolResult:
+    answer = _reply(run_tool(session, call.name, call.arguments))
+    for url in original_images(session, marker_id(str(call.arguments.get("id")))) if call.name == RESTORE_TOOL else ():
+        kind, is_inline, data = url.removeprefix("data:").partition(";base64,")
+        image = types.ImageContent(type="image", data=data, mime_type=kind)
+        answer.content.append(image if is_inline else types.TextContent(type="text", text=f"The image is at {url}"))
+    return answer
 
 
 def _reply(text: str, *, is_error: bool = False) -> types.CallToolResult:

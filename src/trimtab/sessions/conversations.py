@@ -53,7 +53,7 @@ class MayResendRemoved(TrimtabError):
 
 def local_outage_policy(owner: str, continued: StoredSession | None, error: StoreError) -> bool:
     """A lock will pass, so it is worth waiting for. A damaged store must not stop a person's work."""
-    return continued is not None or not isinstance(error, StoreBusy)
+    return not isinstance(error, StoreBusy)
 
 
 class Conversations(Catalog):
@@ -73,6 +73,11 @@ class Conversations(Catalog):
         self.lock = threading.Lock()
         self._executor, self._outage_policy = executor, outage_policy
         self._generation = store.database.generation()
+
+    @property
+    def has_replicas(self) -> bool:
+        """Whether other processes may serve a conversation while the store is away, each with what it last knew."""
+        return self._outage_policy is not local_outage_policy
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:

@@ -5,16 +5,17 @@ change of the host's. A message that the client keeps also keeps its origin, so 
 """
 
 from collections.abc import Sequence
-from itertools import dropwhile
+from itertools import dropwhile, takewhile
 
 from msgspec import structs
 
 from trimtab.context.change import MANUAL, PRUNING, Reason
 from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.redaction import REDACTED
+from trimtab.editing.reversal import without_abandoned
 from trimtab.editing.state import Kind, Stage
 from trimtab.formats.wire.history import History, digest_of, node_after
-from trimtab.matching.alignment import changes_between, projected, without_pruning, without_stale_receipts
+from trimtab.matching.alignment import changes_between, projected, stood_for, without_pruning, without_stale_receipts
 from trimtab.matching.client_history import HistoryNode
 from trimtab.matching.comparison import Comparison, origin_at, was_edited
 from trimtab.sessions.reasoning import drop_reasoning
@@ -30,15 +31,18 @@ class Intake:
         self._session, self._now = session, now
         self.has_gone_back = False  # The history is a retry or a rewind, and so starts as an earlier request did.
 
-    def receive(self, prompt: str, history: History) -> None:
+    def receive(self, prompt: str, history: History, *, has_replicas: bool = False) -> None:
         session = self._session
         if not session.log.entries:
             self._set_prompt(prompt)
         comparison = Comparison(session, history)
+        # A reply that was not logged answered a request that may have carried other changes than this log has.
+        has_foreign_reasoning = (has_replicas or bool(session.log.changes)) and self._has_unlogged_replies(comparison)
         has_opened_receipt = comparison.shared < len(session.client_history.path) and self._realign(comparison)
         for at in range(len(session.client_history.path), len(history)):
             self.append(history.pieces[at].message, history.digests[at])
-        if has_opened_receipt:  # This comes last, since a reply that has just come in is bound to the receipt too.
+        # This comes last, since a reply that has just come in is bound to the receipt too.
+        if has_opened_receipt or has_foreign_reasoning:
             self.drop_bound_reasoning()
         self._set_prompt(prompt)
 
@@ -82,6 +86,17 @@ class Intake:
             ]
             session.buffer(drop_reasoning(changed, self._new_batch(), self._now))
 
+    def _has_unlogged_replies(self, comparison: Comparison) -> bool:
+        session, last = self._session, comparison.last_shared_hash
+        if comparison.shared < len(session.client_history.path) or not (last or session.is_provisional):
+            return False
+        since = session.client_history.arrival(last) if last else 0
+        requests = takewhile(lambda sent: sent.position > since, reversed(session.log.requests))
+        replies = (
+            piece for piece in comparison.history.pieces[comparison.shared :] if piece.message.role is Role.ASSISTANT
+        )
+        return len(list(replies)) > len(list(requests))
+
     def _set_prompt(self, own: str) -> None:
         session, surface = self._session, self._session.log.surface
         merged = session.edit_state.prompt_for(own)
@@ -122,7 +137,7 @@ class Intake:
             )
         self._become(projected(surface, kept, {node.origin for node in client.path}, log), alignment.reason)
         self._drop_reasoning_beside_edits(since)
-        self._shorten_rollbacks()
+        self._shorten_rollbacks({message.origin for message in kept})
         for at in range(min(shared, len(kept) - 1), len(kept)):
             client.add(HistoryNode(position, at, history.nodes[at], history.digests[at], kept[at].origin))
         return surface != with_receipts
@@ -145,13 +160,22 @@ class Intake:
         is_target = any(edit.target == message.origin and edit.kind in (Kind.REPLACE, Kind.DELETE) for edit in edits)
         return is_target or self._session.log.surface.current(message.origin) is None
 
-    def _shorten_rollbacks(self) -> None:
-        """A rollback that is still waiting now ends where the client has gone back to."""
+    def _shorten_rollbacks(self, kept_origins: set[str]) -> None:
+        """Each rollback now ends where the client has gone back to."""
         session, surface = self._session, self._session.log.surface
-        for edit in session.edit_state.edits:
-            is_waiting = edit.kind is Kind.ROLLBACK and edit.stage(session.log) is not Stage.APPLIED
-            if is_waiting and surface.current(edit.target) and not surface.current(edit.last):
+        rollbacks = [edit for edit in session.edit_state.edits if edit.kind is Kind.ROLLBACK]
+        behind = stood_for(session.log) if rollbacks else {}
+
+        def is_in_history(origin: str) -> bool:
+            return not kept_origins.isdisjoint(behind.get(origin, {origin}))
+
+        for edit in rollbacks:
+            shorter = edit
+            if edit.stage(session.log) is Stage.APPLIED:
+                shorter = without_abandoned(edit, is_in_history, session.log)
+            elif surface.current(edit.target) and not surface.current(edit.last):
                 shorter = structs.replace(edit, last=surface.messages[-1].origin)
+            if shorter != edit:
                 session.update_edit_state(session.edit_state.with_edit(shorter))
 
     def _drop_reasoning_beside_edits(self, since: int) -> None:

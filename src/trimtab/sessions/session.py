@@ -166,8 +166,9 @@ class Session(Persistent):
         return self._current_pruner().assess(self.prune_input(time.time()))
 
     def savings(self) -> Savings:
-        if self._savings is None or self._savings.model != self.model:
-            self._savings = SavingsTracker(self.log, self.model)
+        model = self.model
+        if self._savings is None or _prices_of(self._savings.model) != _prices_of(model):
+            self._savings = SavingsTracker(self.log, model, self.model_named)
         return self._savings.savings()
 
     def refresh(self) -> None:
@@ -320,3 +321,7 @@ class Session(Persistent):
         new_id = short_id(secrets.token_hex())
         editor = Editor(self.view, self.capabilities, realtime=self.realtime, now=time.time(), new_id=new_id)
         return editor.perform(operation)
+
+
+def _prices_of(model: Model) -> tuple[object, ...]:
+    return model.name, model.cache, model.input_usd_per_mtok

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 from msgspec import structs
 
@@ -68,8 +69,6 @@ class StoredSession(Session):
         redactor = self.edit_state.redactor
         super().extend(map(redactor.entry, entries) if redactor else entries)
 
-    hold = buffer
-
     def extend(self, entries: Iterable[Entry]) -> None:
         self.buffer(entries)
         self.save()
@@ -98,6 +97,8 @@ class StoredSession(Session):
         except Exception as error:  # The agent's request matters more than this batch.
             logger.exception("Pruning failed")
             self.report("pruning_refused", repr(error))
+        if self.last_plan:
+            self.profile = structs.replace(self.profile, plan_reason=self.last_plan.reason)
         # A batch takes effect only once it is stored with its originals, so that every marker can be restored.
         return changes if self.save(self._with_reasoning(changes, now)) else ()
 
@@ -176,6 +177,11 @@ class StoredSession(Session):
             self.profile = update.profile
         self._stored_profile = update.profile
         self.describe()
+        self.capabilities = replace(
+            self.capabilities, restore_tool=self.profile.restore_tool or self.capabilities.restore_tool
+        )
+        if self.profile.plan_reason and (self.last_plan is None or self.last_plan.reason != self.profile.plan_reason):
+            self.last_plan = Plan((), self.profile.plan_reason)
         super()._take(update)
         for node in update.nodes:
             self.client_history.add(node)

@@ -14,6 +14,7 @@ from trimtab.context.change import MANUAL
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Measurement
 from trimtab.context.message import short_id
+from trimtab.context.usage import Usage
 from trimtab.formats.wire import CHAT
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.dialect import Dialect, output_limit
@@ -72,6 +73,7 @@ class Turn:
         self._request = Incoming(dialect, body, caller, history, dialect.tool_definitions(body))
         self.body: Object | None = None
         self.session: StoredSession | None = None  # It stays None for a request that is no step of a conversation.
+        self.usage: Usage | None = None
         self.request_id = short_id(secrets.token_hex())
         self._tip = b""  # The reply follows this node.
         self._recorder: Recorder | None = None
@@ -132,6 +134,7 @@ class Turn:
                 recorder.save()
 
     def finish(self, now: float, reply: Reply, accepted_at: float | None = None) -> None:
+        self.usage = reply.usage
         with self._conversations.lock:
             if recorder := self._recorder_at(now if accepted_at is None else accepted_at):
                 recorder.finish(now, reply)
@@ -213,7 +216,9 @@ class Turn:
                 session.describe(parent_id=parents[0].id if parents else session.profile.parent_id)
         session.capabilities = capabilities_for(request, session.settings)
         session.resolve("server_history")
-        intake.receive(request.dialect.prompt(request.body), request.history)
+        intake.receive(
+            request.dialect.prompt(request.body), request.history, has_replicas=self._conversations.has_replicas
+        )
         if choose_hidden_tools(session, now):
             intake.drop_bound_reasoning()
         intake.follow_redactions(is_reasoning_signed=request.dialect is not CHAT)

@@ -93,9 +93,8 @@ class Archive(Store):
 
     def expire(self, keep_days: float) -> int:
         """Remove the sessions that have not been used for so long, and return their number."""
-        removed = self.database.write(
-            Write("DELETE FROM sessions WHERE updated < ?", [(time.time() - keep_days * DAY_S,)])
-        )
+        unused = Write("DELETE FROM sessions WHERE updated < ?", [(time.time() - keep_days * DAY_S,)])
+        removed = self.database.write(unused, patient=True)
         if removed:
             self.remove_unused()
         return removed

@@ -39,11 +39,12 @@ class Database(ABC):
         """The rows of a query, all as they stood at one moment."""
 
     @abstractmethod
-    def write(self, first: Write, *others: Write, durable: bool = False) -> int:
+    def write(self, first: Write, *others: Write, durable: bool = False, patient: bool = False) -> int:
         """Make all the writes or none, and return the number of rows that the first one changed.
 
         No write may depend on reading the rows of another. A broken constraint raises `Superseded`.
         Every write survives a killed process, and a `durable` one survives a power cut too.
+        A `patient` one may take long, because no agent waits for it.
         """
 
     @abstractmethod

@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Any
 
 import psycopg
@@ -14,7 +14,7 @@ from trimtab.store.database import Database, StoreBusy, Superseded, Write, check
 
 MAX_CONNECTIONS = 10
 CONNECT_TIMEOUT_S = 2
-STATEMENT_TIMEOUT_MS = 5000  # A slower database counts as one that is away.
+STATEMENT_TIMEOUT_MS = 3000  # A slower database counts as one that is away.
 RETRY_AFTER_S = 1.0  # For this long after a failure every call fails at once, so that no request waits for a timeout.
 MIGRATION_LOCK = 0x74726D74
 
@@ -50,13 +50,15 @@ class Postgres(Database):
         with self._connected() as connection:
             return connection.execute(sql.replace("?", "%s"), values).fetchall()
 
-    def write(self, first: Write, *others: Write, durable: bool = False) -> int:
+    def write(self, first: Write, *others: Write, durable: bool = False, patient: bool = False) -> int:
         # One statement is atomic and costs one round trip. PostgreSQL runs its main part before the `WITH` parts.
         others = tuple(write for write in others if write.rows)
         parts = ", ".join(f"part{number} AS ({_with_all_rows(write)})" for number, write in enumerate(others))
         sql = f"WITH {parts} {_with_all_rows(first)}" if parts else _with_all_rows(first)
         values = [value for write in (*others, first) for row in write.rows for value in row]
-        with self._connected() as connection:
+        with self._connected() as connection, connection.transaction() if patient else nullcontext():
+            if patient:
+                connection.execute("SET LOCAL statement_timeout = 0")
             return connection.execute(sql.replace("?", "%s"), values).rowcount
 
     def close(self) -> None:

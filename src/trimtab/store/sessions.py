@@ -87,13 +87,16 @@ class Store:
     def remove(self, keys: Sequence[SessionKey]) -> None:
         """Their entries and images stay until `remove_unused`."""
         for key in keys:
-            self.database.write(Write("DELETE FROM sessions WHERE key = ?", [(key.row_key,)]), durable=True)
+            self.database.write(
+                Write("DELETE FROM sessions WHERE key = ?", [(key.row_key,)]), durable=True, patient=True
+            )
 
     def remove_unused(self) -> None:
         self.database.write(
             Write("DELETE FROM bodies WHERE NOT EXISTS (SELECT 1 FROM entries WHERE body = bodies.digest)", [()]),
             Write("DELETE FROM images WHERE NOT EXISTS (SELECT 1 FROM session_images WHERE image = digest)", [()]),
             durable=True,
+            patient=True,
         )
 
     def family(self, key: SessionKey) -> list[SessionKey]:

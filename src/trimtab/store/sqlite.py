@@ -43,9 +43,9 @@ class SQLite(Database):
                 raise
             return rows
 
-    def write(self, first: Write, *others: Write, durable: bool = False) -> int:
+    def write(self, first: Write, *others: Write, durable: bool = False, patient: bool = False) -> int:
         self._is_failing &= not durable  # A person's edit is worth the full wait.
-        with self._connected() as connection:
+        with self._connected(LONG_PATIENCE_MS if patient else None) as connection:
             self._set("synchronous", "FULL" if durable else "NORMAL")
             connection.execute("BEGIN IMMEDIATE")
             with connection:

@@ -12,6 +12,7 @@ from trimtab.context.message import Call
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.store.records import Profile
+from trimtab.tools.restore import marker_id
 
 RECENT_S = 3600.0
 
@@ -41,8 +42,7 @@ def named_caller(conversations: Conversations, call: IncomingCall) -> StoredSess
     """Without a waiting call, this is the thread's conversation, or else the one that showed the marker."""
     if call.thread:
         return next(iter(conversations.load(conversations.index.of_thread(call.thread, 1))), None)
-    words = str(call.arguments.get("id", "")).replace("[trimtab", " ").replace("]", " ").split()
-    for session in conversations.load(conversations.index.with_marker(words[0])) if words else ():
+    for session in conversations.load(conversations.index.with_marker(marker_id(str(call.arguments.get("id", ""))))):
         # A conversation that has a name is not for a caller without one, unless they were started together.
         if (session.profile.run == call.run) if call.run else session.thread is None:
             return session

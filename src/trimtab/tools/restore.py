@@ -6,9 +6,10 @@ from typing import Annotated
 from msgspec import Meta, Struct
 
 from trimtab.context.message import Message
-from trimtab.context.originals import behind, hidden_originals, restore, transcript
+from trimtab.context.originals import behind, hidden_originals, images_of, restore, searchable_lines, transcript
 from trimtab.editing.view import View
 from trimtab.editing.withheld import withheld_origins
+from trimtab.formats.wire.content import portable
 from trimtab.sessions.session import Session
 
 MAX_MATCHES = 40
@@ -50,8 +51,19 @@ def restorable(session: Session) -> list[Message]:
     return [redactor.message(one) for one in hidden_originals(messages, session.log) if one.origin not in withheld]
 
 
+def marker_id(text: str) -> str:
+    """Models also pass a whole marker for its id."""
+    return text.strip().removeprefix("[").removeprefix("trimtab").strip(" ]").partition(" ")[0]
+
+
+def original_images(session: Session, origin: str) -> list[str]:
+    """The images behind a marker's id, each as a URL, which is most often a `data:` one."""
+    images = [image for message in restorable(session) if message.origin == origin for image in images_of(message)]
+    return [part for part in portable(images, images=True) if isinstance(part, str)]
+
+
 def context_restore(session: Session, arguments: RestoreArguments) -> str:
-    origin = arguments.id.strip().removeprefix("[").removeprefix("trimtab").strip(" ]").partition(" ")[0]
+    origin = marker_id(arguments.id)
     text = original_text(session, origin)
     if text is None:
         return f"Nothing in this conversation has the id {origin[:40]!r}. What the user deleted cannot be restored."
@@ -68,7 +80,7 @@ def context_search(session: Session, arguments: SearchArguments) -> str:
     matches = (
         f"{message.origin}{place}: {_around(line, line.lower().find(query))}"
         for message in newest_first
-        for place, line in _lines(message)
+        for place, line in searchable_lines(message)
         if query in line.lower()
     )
     found = list(islice(matches, MAX_MATCHES + 1))
@@ -76,11 +88,6 @@ def context_search(session: Session, arguments: SearchArguments) -> str:
         return "No match in what was pruned or compacted. Text that is still in view was not searched."
     more = ["There are more matches: use a narrower query."] if len(found) > MAX_MATCHES else []
     return "\n".join(["Matches as ID:LINE, newest first. The restore tool takes both.", *found[:MAX_MATCHES], *more])
-
-
-def _lines(message: Message) -> list[tuple[str, str]]:
-    numbered = [(f":{number}", line) for number, line in enumerate(message.text.split("\n"), 1)]
-    return numbered + [(f" ({call.name} call)", call.arguments) for call in message.calls]
 
 
 def _around(line: str, at: int) -> str:

@@ -1,67 +1,92 @@
 """The page's routes. They are `/ctm` and all under `/ctm/`, so they can share a server with a host's."""
 
 import logging
-from collections.abc import Awaitable, Callable
+from collections.abc import Callable
+from dataclasses import dataclass
 
 from aiohttp import web
 
 from trimtab.errors import TrimtabError
-from trimtab.sessions.catalog import Catalog
+from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.settings.schema import Settings
-from trimtab.web.api import Api, reply
+from trimtab.web.api import Api, read_operation, reply
 from trimtab.web.contract import Failure
-from trimtab.web.guard import HEADERS, Guard, Rejection, read_body
+from trimtab.web.guard import HEADERS, Guard, Rejection, TokenGuard, read_body
 from trimtab.web.pages import STATIC_FOLDER, Pages
 from trimtab.web.replays import Replays
 
 Handler = Callable[[web.Request, bytes], web.Response]  # it runs through `Catalog.call`, and so maybe in a thread
-Stream = Callable[[web.Request], Awaitable[web.StreamResponse]]
+STATIC_PATHS = frozenset(f"/ctm/static/{path.name}" for path in STATIC_FOLDER.iterdir())
 
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class Site:
+    """The page of one catalog."""
+
+    catalog: Catalog
+    api: Api
+    pages: Pages
+
+    def routes(self) -> dict[str, tuple[str, Handler | None]]:
+        """Each path has a method and a handler. The stream of events has none, since it stays on the event loop."""
+        api, pages = self.api, self.pages
+        return {
+            "/ctm": ("POST", api.ctm),
+            "/ctm/schema.json": ("GET", api.schema),
+            "/ctm/text": ("GET", api.text),
+            "/ctm/image": ("GET", api.image),
+            "/ctm/events": ("GET", None),
+            "/ctm/view": ("GET", pages.view),
+            "/ctm/dialog": ("POST", pages.dialog),
+            **dict.fromkeys(STATIC_PATHS, ("GET", pages.static)),
+        }
+
+
 def add_page(app: web.Application, catalog: Catalog, settings: Settings, token: str, *, embedded: bool = False) -> None:
     """Call it before adding a route that matches every path."""
-    guard, replays = Guard(token, embedded=embedded), Replays()
-    api, pages = Api(catalog), Pages(catalog, replays, embedded=embedded)
+    add_guarded_page(app, TokenGuard(token, catalog, embedded=embedded), embedded=embedded)
 
-    def in_catalog(handler: Handler) -> Stream:
-        async def answer(request: web.Request) -> web.Response:
-            body = await read_body(request)
-            return await catalog.call(lambda: handler(request, body))
 
-        return answer
+def add_guarded_page(app: web.Application, guard: Guard, *, embedded: bool = False) -> None:
+    replays, sites = Replays(), dict[Catalog, Site]()
 
-    routes: dict[str, tuple[str, Stream]] = {
-        "/ctm": ("POST", in_catalog(api.ctm)),
-        "/ctm/schema.json": ("GET", in_catalog(api.schema)),
-        "/ctm/text": ("GET", in_catalog(api.text)),
-        "/ctm/image": ("GET", in_catalog(api.image)),
-        "/ctm/events": ("GET", api.events),
-        "/ctm/view": ("GET", in_catalog(pages.view)),
-        "/ctm/dialog": ("POST", in_catalog(pages.dialog)),
-        **{f"/ctm/static/{path.name}": ("GET", in_catalog(pages.static)) for path in STATIC_FOLDER.iterdir()},
-    }
+    def site_of(catalog: Catalog) -> Site:
+        if catalog not in sites:
+            sites[catalog] = Site(catalog, Api(catalog), Pages(catalog, replays, embedded=embedded))
+        return sites[catalog]
 
     def failure(request: web.Request, status: int, message: str) -> web.Response:
         if request.path == "/ctm/view" and "text/html" in request.headers.get("Accept", ""):
-            return pages.failure(request, status, message)
+            return site_of(NO_SESSIONS).pages.failure(request, status, message)
         return reply(Failure(ok=False, error=message), status)
 
-    # One entrance, so that no route can be added outside the guard.
+    async def answer(request: web.Request, site: Site) -> web.StreamResponse:
+        if (route := site.routes().get(request.path)) is None:
+            raise Rejection(404, "There is no such page.")
+        method, handler = route
+        if request.method != method:
+            response = failure(request, 405, f"Use {method} here.")
+            response.headers["Allow"] = method
+            return response
+        if handler is None:
+            return await site.api.events(request)
+        body = await read_body(request)
+        if request.path in STATIC_PATHS:
+            return handler(request, body)
+        response = await site.catalog.call(lambda: handler(request, body))
+        if request.path == "/ctm":
+            await guard.confirm(read_operation(body)[1])
+        return response
+
+    # There is one entrance, so that no route can be added outside the guard.
     async def enter(request: web.Request) -> web.StreamResponse:
+        site = None
         try:
-            guard.admit(request)
+            site = site_of(guard.admit(request))
             replays.pause()
-            if request.path not in routes:
-                raise Rejection(404, "There is no such page.")
-            method, handler = routes[request.path]
-            if request.method != method:
-                response: web.StreamResponse = failure(request, 405, f"Use {method} here.")
-                response.headers["Allow"] = method
-            else:
-                response = await handler(request)
-            guard.remember(request, response)
+            response = await answer(request, site)
         except Rejection as rejection:
             response = failure(request, rejection.status, str(rejection))
         except TrimtabError as error:
@@ -69,9 +94,28 @@ def add_page(app: web.Application, catalog: Catalog, settings: Settings, token: 
         except Exception as error:
             logger.exception("%s failed", request.path)
             response = failure(request, 500, f"trimtab failed: {error!r}")
+        if site and not response.prepared:
+            guard.remember(request, response)
         response.headers.update(HEADERS)
         return response
 
+    async def close(app: web.Application) -> None:
+        for site in sites.values():
+            await site.api.close(app)
+
     app.router.add_route("*", "/ctm", enter)
     app.router.add_route("*", "/ctm/{rest:.*}", enter)
-    app.on_shutdown.append(api.close)
+    app.on_shutdown.append(close)
+
+
+class _NoSessions(Catalog):
+    """An error page is drawn before anybody is admitted, so it gets a catalog with nothing in it."""
+
+    def listings(self) -> list[Listing]:
+        return []
+
+    def session(self, session_id: str) -> None:
+        return None
+
+
+NO_SESSIONS = _NoSessions()

@@ -2,10 +2,13 @@
 
 import hashlib
 import hmac
+from typing import Protocol
 
 from aiohttp import web
 
+from trimtab.editing.operations import AnyOperation
 from trimtab.hosts.loopback import LOOPBACK_HOST
+from trimtab.sessions.catalog import Catalog
 
 MAX_BODY_BYTES = 16 * 2**20
 
@@ -29,15 +32,27 @@ class Rejection(Exception):
         self.status = status
 
 
-class Guard:
+class Guard(Protocol):
+    def admit(self, request: web.Request) -> Catalog:
+        """The sessions that the request may see. It raises `Rejection` if there are none."""
+
+    def remember(self, request: web.Request, response: web.StreamResponse) -> None:
+        """A browser that came by a signed address gets a cookie, so that no later address holds a token."""
+
+    async def confirm(self, operation: AnyOperation | None) -> None:
+        """Wait until an operation that was carried out may be acknowledged."""
+        return
+
+
+class TokenGuard(Guard):
     """`embedded` is for a host that signs people in itself, and pipes their requests here with the bearer token."""
 
-    def __init__(self, token: str, *, embedded: bool) -> None:
+    def __init__(self, token: str, catalog: Catalog, *, embedded: bool) -> None:
         if not token:
             raise ValueError("the page needs a token")
-        self._token, self._embedded = _digest(token), embedded
+        self._token, self._catalog, self._embedded = _digest(token), catalog, embedded
 
-    def admit(self, request: web.Request) -> None:
+    def admit(self, request: web.Request) -> Catalog:
         if not self._embedded:
             if not LOOPBACK_HOST.fullmatch(request.headers.get("Host", "")):
                 raise Rejection(403, "This server answers only under a loopback name, such as 127.0.0.1.")
@@ -48,9 +63,9 @@ class Guard:
         by_bearer = scheme.lower() == "bearer" and self._is_token(bearer.strip())
         if not by_bearer and (self._embedded or not (self._by_address(request) or self._by_cookie(request))):
             raise Rejection(401, "Open the address that trimtab printed, or send its token as a bearer token.")
+        return self._catalog
 
     def remember(self, request: web.Request, response: web.StreamResponse) -> None:
-        """A browser that came by the printed address gets a cookie, so that no later address holds the token."""
         if not self._embedded and self._by_address(request):
             response.set_cookie(_cookie_name(request), self._token, path="/ctm", httponly=True, samesite="Lax")
 

@@ -1,6 +1,7 @@
 """`trimtab mcp`, asked by the official client, about conversations that went through the proxy."""
 
 import asyncio
+import base64
 import json
 import uuid
 
@@ -15,9 +16,9 @@ from tests.support.proxy import TRIMTAB, file_text, reading
 def converse(proxy, provider):
     """Run a test's coroutine, giving it `ask(agent, tool, **arguments)`. With an agent, its model makes that call."""
 
-    async def run(test):
+    async def run(test, **environ):
         server = StdioServerParameters(
-            command=TRIMTAB[0], args=[*TRIMTAB[1:], "mcp"], env={"TRIMTAB_HOME": str(proxy.home)}
+            command=TRIMTAB[0], args=[*TRIMTAB[1:], "mcp"], env={"TRIMTAB_HOME": str(proxy.home), **environ}
         )
         async with stdio_client(server) as streams, ClientSession(*streams) as client:
 
@@ -26,7 +27,8 @@ def converse(proxy, provider):
                     provider.script = lambda seen: Turn("", [Call(f"mcp__t__{tool}", arguments)])
                     reply = json.loads(agent.post().data)
                     provider.script = reading
-                text = (await client.call_tool(tool, arguments)).content[0].text
+                ask.content = (await client.call_tool(tool, arguments)).content
+                text = ask.content[0].text
                 if agent:
                     agent.take(reply)
                     agent.step()
@@ -36,7 +38,7 @@ def converse(proxy, provider):
             assert [tool.name for tool in (await client.list_tools()).tools] == ["context_restore", "context_search"]
             await test(ask)
 
-    return lambda test: asyncio.run(run(test))
+    return lambda test, **environ: asyncio.run(run(test, **environ))
 
 
 def test_the_model_reaches_only_its_own_history(converse, start, proxy, provider, thread):
@@ -81,5 +83,32 @@ def test_without_a_waiting_call_a_marker_still_restores_but_nothing_is_guessed(c
         proxy.restart()
         assert file_text("part1") in await ask(None, "context_restore", id=provider.last.markers[0])
         assert "cannot tell" in await ask(None, "context_search", query="plain")
+
+    converse(test)
+
+
+@pytest.mark.parametrize("environ", [{}, {"CLAUDE_CODE_SESSION_ID": "a thread that trimtab has not seen"}])
+def test_a_caller_that_is_not_known_gets_nothing_of_a_named_thread(environ, converse, start, provider):
+    async def test(ask):
+        agent = start(thread=str(uuid.uuid4()), name="own-").step(14)
+        marker = provider.last.markers[0]
+        assert "cannot tell" in await ask(None, "context_restore", id=marker)
+        assert "cannot tell" in await ask(None, "context_search", query="own-part1")
+        assert ("cannot tell" in await ask(agent, "context_restore", id=marker)) == bool(environ)
+
+    converse(test, **environ)
+
+
+def test_an_old_screenshot_comes_back_as_an_image(converse, start, proxy, provider):
+    def screenshot(arguments):
+        data = base64.b64encode(arguments.get("path", "other").encode()).decode()
+        return [{"type": "image", "source": {"type": "base64", "media_type": "image/png", "data": data}}]
+
+    async def test(ask):
+        agent = start("messages")
+        agent.run, provider.script = screenshot, lambda seen: Turn("", [Call("screenshot", {"path": f"{seen.step}"})])
+        agent.step(14)
+        await ask(agent, "context_restore", id=provider.last.markers[0])
+        assert (ask.content[1].mime_type, base64.b64decode(ask.content[1].data)) == ("image/png", b"0")
 
     converse(test)

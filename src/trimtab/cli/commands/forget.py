@@ -1,5 +1,5 @@
 import os
-import re
+import shutil
 import time
 from collections.abc import Sequence
 from contextlib import closing
@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from trimtab.cli.options import parse_age_s, stored_location
 from trimtab.errors import TrimtabError
 from trimtab.settings.loading import store_path
 
@@ -20,24 +21,23 @@ Examples:
   trimtab forget k3v7q2m5xa                remove one session
   trimtab forget --older-than 30d --yes    remove those not used for 30 days
 """
-SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86400, "w": 7 * 86400}
-
-
-def parse_age_s(text: str) -> float:
-    found = re.fullmatch(r"(\d+(?:\.\d+)?)([smhdw])", text)
-    if not found:
-        raise ValueError(f"{text!r} is not an age such as 90m, 12h, 30d or 8w.")
-    return float(found[1]) * SECONDS[found[2]]
+LIVE_WITHIN_S = 3600  # While a proxy runs, a session that was used this recently is taken to be live.
 
 
 @click.command("forget", epilog=EXAMPLES)
 @click.argument("session_ids", metavar="[SESSION]...", nargs=-1)
 @click.option("--older-than", "age_s", metavar="AGE", type=parse_age_s, help="Those not used for so long, such as 30d.")
 @click.option("--all", "everything", is_flag=True, help="Every session.")
-@click.option("--store", type=click.Path(exists=True, dir_okay=False, path_type=Path), help="A Trimmer's own store.")
+@click.option("--owner", metavar="OWNER", help="All the sessions of this owner in a team's store.")
+@click.option("--store", metavar="PATH", help="A Trimmer's own store, or the address of a team's.")
 @click.option("--yes", "-y", "confirmed", is_flag=True, help="Do not ask.")
 def command(
-    session_ids: tuple[str, ...], age_s: float | None, everything: bool, store: Path | None, confirmed: bool
+    session_ids: tuple[str, ...],
+    age_s: float | None,
+    everything: bool,
+    owner: str | None,
+    store: str | None,
+    confirmed: bool,
 ) -> None:
     """Remove sessions from trimtab's store, so that their text is gone from it.
 
@@ -49,32 +49,57 @@ def command(
     ways = bool(session_ids) + (age_s is not None) + everything
     if ways > 1:
         raise click.UsageError("Choose sessions in one way: by id, with --older-than, or with --all.")
-    path = store or store_path(os.environ)
-    with closing(Archive(path)) as archive:
-        chosen = _choose(archive.holdings() if path.exists() else [], session_ids, age_s)
+    with closing(Archive(stored_location(store))) as archive:
+        chosen = named_holdings(archive.holdings(owner), session_ids)
+        chosen = [holding for holding in chosen if age_s is None or holding.updated < time.time() - age_s]
         if not chosen:
             click.echo("No stored session is that old." if age_s is not None else "No session is stored.")
-            return
-        _show(chosen, "To be removed" if ways else f"Stored in {path}")
-        if not ways:
-            return
-        click.echo(_losses(chosen))
-        keys = [holding.key for holding in chosen]
-        if sharers := archive.sharers(keys):
-            names = ", ".join(key.id for key in sharers)
-            click.echo(one_line(f"Messages that these sessions hold too stay until you forget them: {names}."))
-        if not confirmed:
-            click.confirm("Remove them for good?", abort=True)
-        archive.forget(keys)
-    click.echo(f"Removed {len(chosen)} session(s).")
+        elif not ways and owner is None:
+            _show(chosen, f"Stored in {archive.database.name}")
+        else:
+            _show(chosen, "To be removed")
+            click.echo(_losses(chosen))
+            keys = [holding.key for holding in chosen]
+            if sharers := archive.sharers(keys):
+                names = ", ".join(key.id for key in sharers)
+                click.echo(one_line(f"Messages that these sessions hold too stay until you forget them: {names}."))
+            if not confirmed:
+                click.confirm("Remove them for good?", abort=True)
+            archive.forget(keys)
+            if store is None:
+                _remove_derived_files(store_path(os.environ).parent, with_statuses=everything)
+            click.echo(f"Removed {len(chosen)} session(s).")
 
 
-def _choose(holdings: Sequence["Holding"], session_ids: Sequence[str], age_s: float | None) -> list["Holding"]:
+def named_holdings(holdings: Sequence["Holding"], session_ids: Sequence[str]) -> list["Holding"]:
+    """Without any id, these are all of them."""
     if unknown := set(session_ids) - {holding.key.id for holding in holdings}:
         raise TrimtabError(f"No stored session has the id {min(unknown)!r}. `trimtab forget` alone lists them.")
-    if session_ids:
-        return [holding for holding in holdings if holding.key.id in session_ids]
-    return [holding for holding in holdings if age_s is None or holding.updated < time.time() - age_s]
+    return [holding for holding in holdings if not session_ids or holding.key.id in session_ids]
+
+
+def _remove_derived_files(home: Path, *, with_statuses: bool) -> None:
+    """The index of `report` names the files that a session read. It is built again when it is next needed."""
+    from trimtab.hosts.files.index import FILE_NAME
+    from trimtab.reports.status import FOLDER_NAME
+
+    (home / FILE_NAME).unlink(missing_ok=True)
+    if with_statuses:
+        shutil.rmtree(home / FOLDER_NAME, ignore_errors=True)
+
+
+def _live_with_removals(holdings: Sequence["Holding"]) -> list[str]:
+    from trimtab.hosts.proxy.running import running
+
+    recent = [
+        holding
+        for holding in holdings
+        if holding.message_count
+        and (holding.edit_state.real_edits or holding.edit_state.redactions)
+        and holding.updated > time.time() - LIVE_WITHIN_S
+    ]
+    is_served = bool(recent) and bool(running(store_path(os.environ).parent))
+    return [holding.key.id for holding in recent if is_served or holding.key.owner]
 
 
 def _show(holdings: Sequence["Holding"], title: str) -> None:
@@ -86,11 +111,24 @@ def _show(holdings: Sequence["Holding"], title: str) -> None:
             holding.key.host,
             time.strftime("%Y-%m-%d %H:%M", time.localtime(holding.updated)),
             *map(str, (holding.message_count, holding.marker_count, len(holding.edit_state.edits))),
-            holding.profile.first_prompt,
+            holding.key.owner or holding.profile.first_prompt,  # An operator sees no text of a team's sessions.
         )
         for holding in holdings
     )
-    print_table(console(), title, ("Session", "Host", "Used", ">Messages", ">Markers", ">Edits", "~First prompt"), rows)
+    print_table(
+        console(),
+        title,
+        (
+            "Session",
+            "Host",
+            "Used",
+            ">Messages",
+            ">Markers",
+            ">Edits",
+            "~Owner" if holdings[0].key.owner else "~First prompt",
+        ),
+        rows,
+    )
 
 
 def _losses(holdings: Sequence["Holding"]) -> str:
@@ -101,7 +139,11 @@ def _losses(holdings: Sequence["Holding"]) -> str:
         f"{sum(len(state.snapshots) for state in states)} snapshot(s) "
         f"and {sum(len(state.pins) for state in states)} pin(s)."
     ]
-    if any(holding.message_count and holding.edit_state.real_edits for holding in holdings):
+    if live := _live_with_removals(holdings):
+        lines.append(
+            f"WARNING: {', '.join(live)} may be live, and would resend what you deleted with its next request."
+        )
+    if any(one.message_count and (one.edit_state.real_edits or one.edit_state.redactions) for one in holdings):
         lines.append("An agent that resumes will send its own history again, with what you edited or deleted.")
     if any(not holding.message_count for holding in holdings):
         lines.append("DSH's logs and the files that you viewed stay as they are, with all their text.")

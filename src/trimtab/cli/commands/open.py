@@ -2,6 +2,7 @@ import os
 
 import click
 
+from trimtab.cli.options import secret_from_user
 from trimtab.errors import TrimtabError
 from trimtab.settings.loading import store_path
 
@@ -9,18 +10,30 @@ EXAMPLES = """\b
 Examples:
   trimtab open
   trimtab open --no-open     only print the addresses
+  trimtab open --server https://trimtab.example.com
 """
+KEY_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY")
+BASE_URL_VARIABLES = {"ANTHROPIC": "ANTHROPIC_BASE_URL", "OPENAI": "OPENAI_BASE_URL"}
+TIMEOUT_S = 30
 
 
 @click.command("open", epilog=EXAMPLES)
 @click.option("--open/--no-open", "open_browser", default=True, help="Open the first page in a browser.")
-def command(open_browser: bool) -> None:
-    """Open the page of a running `trimtab wrap` or `trimtab proxy`.
+@click.option("--server", metavar="URL", help="Get a short-lived link to your sessions from a `trimtab serve`.")
+def command(open_browser: bool, server: str | None) -> None:
+    """Open the page of a running `trimtab wrap` or `trimtab proxy`, or your own page on a team's server.
 
-    It prints the address of each: those started in this folder first, then the newest.
+    It prints the address of each: those started in this folder first, then the newest. For a server it needs the key
+    that your agent sends there. It takes that from the variables of an SDK that points at the server, or asks.
     """
     import webbrowser
 
+    addresses = [_link_from(server.rstrip("/").removesuffix("/v1"))] if server else _local_addresses()
+    if open_browser:
+        webbrowser.open(addresses[0])
+
+
+def _local_addresses() -> list[str]:
     from trimtab.cli.terminal import one_line
     from trimtab.hosts.proxy.running import running
 
@@ -30,5 +43,37 @@ def command(open_browser: bool) -> None:
     for entry in found:
         click.echo(one_line(f"trimtab {entry.command}, in {entry.folder}:"), err=True)
         click.echo(entry.address)
-    if open_browser:
-        webbrowser.open(found[0].address)
+    return [entry.address for entry in found]
+
+
+def _link_from(server: str) -> str:
+    import json
+    import urllib.request
+
+    from trimtab.cli.terminal import one_line
+
+    if not server.startswith(("http://", "https://")):
+        raise TrimtabError(f"The server must be an address like https://trimtab.example.com, not {server!r}.")
+    key = _key_for(server) or secret_from_user("Your key").strip()
+    try:
+        request = urllib.request.Request(f"{server}/ctm/link", b"")
+        request.add_unredirected_header("Authorization", f"Bearer {key}")
+        with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
+            answer = json.load(response)
+        owner, address = answer["owner"], f"{server}/{answer['path'].lstrip('/')}"
+    except OSError as error:
+        raise TrimtabError(f"{server} gave no link: {error}.") from None
+    except (ValueError, KeyError, TypeError):  # The error might quote the key.
+        raise TrimtabError(f"{server} gave no link. Check the key, and that the address is trimtab's.") from None
+    click.echo(one_line(f"You are the owner {owner}. This link lasts five minutes:"), err=True)
+    click.echo(one_line(address))
+    return address
+
+
+def _key_for(server: str) -> str | None:
+    """A key is taken from the environment only if the agent would send it to this server anyway."""
+    for variable in KEY_VARIABLES:
+        base_url = os.environ.get(BASE_URL_VARIABLES[variable.partition("_")[0]], "")
+        if os.environ.get(variable) and f"{base_url}/".startswith(f"{server}/"):
+            return os.environ[variable]
+    return None

@@ -17,7 +17,7 @@ from trimtab.hosts.library.service import library_service, logger
 from trimtab.sessions.facts import Caller
 from trimtab.sessions.session import Session
 from trimtab.sessions.turn import Turn
-from trimtab.tools.restore import original_text
+from trimtab.tools.restore import original_images, original_text
 
 
 @dataclass(frozen=True)
@@ -113,6 +113,11 @@ class Trimmer:
                 if (text := original_text(session, id)) is not None:
                     return text
         raise KeyError(id)
+
+    def restore_images(self, id: str) -> list[str]:
+        """The images that pruning took from the result with this id, as `data:` or web addresses."""
+        with self._lock:
+            return original_images(self._last.session, id) if self._last and self._last.session else []
 
     def savings(self) -> Savings:
         """What pruning has saved in the conversation that `trim` saw last."""

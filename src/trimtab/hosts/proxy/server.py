@@ -76,6 +76,7 @@ class Proxy:
     ) -> None:
         """`on_turn` runs in a thread after each turn. `own_headers` are meant for trimtab, and are not passed on."""
         self.caller = Caller()  # This is known about every request.
+        self.on_begun: Callable[[Turn, float], None] = lambda turn, duration_s: None
         self.limits_of: LimitsFinder = default_limits
         self._service, self._routes, self._on_turn, self._owner_of = service, routes, on_turn, owner_of
         self._own_headers = ("host", "expect", *own_headers)
@@ -100,7 +101,10 @@ class Proxy:
             headers = passed_on(request.headers, *self._own_headers)
             if dialect and request.method == "POST":
                 sent = ClientRequest(url, with_readable_reply(headers), await _read(request))
+                started = time.monotonic()
                 turn = await self._begin(request, conversations, dialect, sent, is_side_request=api_path != path)
+                if turn:
+                    self.on_begun(turn, time.monotonic() - started)
                 return await self._converse(request, turn, dialect, sent)
             body = request.content if request.body_exists else b""
             return await Answer(await self._upstream.send(request.method, url, headers, body)).relay(request)

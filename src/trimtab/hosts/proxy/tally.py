@@ -1,17 +1,21 @@
 """What one run of the proxy has done, for the line that it ends with."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 
 from trimtab.context.prices import Model
 from trimtab.pruning.accounting.savings import Savings
 from trimtab.pruning.reasons import SENTENCES
 from trimtab.reports.limits import limit_sentence
+from trimtab.reports.replay import replay
+from trimtab.reports.replay_bill import total
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.recording import OUTGROWS
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.tools.status import savings_report
 
 NOTHING_SAVED = Savings((), 0, 0, 0, None, 0, 0, missed=False)
+NOTHING_PRUNED = "Nothing was pruned, so nothing was saved."
 STORE_PROBLEMS = ("store_unavailable", "store_replaced")
 
 
@@ -41,26 +45,44 @@ class RunTally:
     def line(self) -> str:
         if not self._requests:
             return "No model request was answered through trimtab."
-        savings, sentences = self._savings(), [f"{self._requests:,} request{'s' * (self._requests > 1)}."]
-        sentences.append(savings_report(savings) if savings.tokens else "Nothing was pruned, so nothing was saved.")
+        sessions = {
+            session: first for id, first in self._first_requests.items() if (session := self._conversations.session(id))
+        }
+        is_dry_run = self._conversations.settings.dry_run
+        saved = _would_have_saved(sessions) if is_dry_run else _saved(sessions)
+        sentences = [f"{self._requests:,} request{'s' * (self._requests > 1)}.", saved or NOTHING_PRUNED]
         if self._largest:
             _, model, reason = self._largest
-            sentences += [limit_sentence(model)] if savings.tokens else [SENTENCES[reason], limit_sentence(model)]
+            sentences += [limit_sentence(model)] if saved else [SENTENCES[reason], limit_sentence(model)]
         if self._outgrowing:
             sentences.append(OUTGROWS)
         return " ".join([*sentences, *self._store_problems.values()])
 
-    def _savings(self) -> Savings:
-        total = NOTHING_SAVED
-        for session_id, first in self._first_requests.items():
-            if (session := self._conversations.session(session_id)) and session.log.changes:
-                rows = session.savings().requests[first:]
-                net = sum(row.net_tokens for row in rows)
-                usd = session.model.usd(net)
-                total = replace(
-                    total,
-                    tokens=total.tokens + sum(row.tokens for row in rows),
-                    net_tokens=total.net_tokens + net,
-                    net_usd=total.net_usd if usd is None else usd + (total.net_usd or 0),
-                )
-        return total
+
+def _saved(first_requests: Mapping[StoredSession, int]) -> str | None:
+    summed, restores, repeats = NOTHING_SAVED, 0, 0
+    for session, first in first_requests.items():
+        if session.log.changes:
+            savings = session.savings()
+            net = sum(row.net_tokens for row in savings.requests[first:])
+            usd = session.model.usd(net)
+            summed = replace(
+                summed,
+                tokens=summed.tokens + sum(row.tokens for row in savings.requests[first:]),
+                net_tokens=summed.net_tokens + net,
+                net_usd=summed.net_usd if usd is None else usd + (summed.net_usd or 0),
+            )
+            restores, repeats = restores + savings.restores, repeats + savings.repeats
+    harm = f" That is after charging for {restores} restore(s) and {repeats} repeated read(s) or command(s)."
+    return savings_report(summed) + (harm if restores or repeats else "") if summed.tokens else None
+
+
+def _would_have_saved(first_requests: Mapping[StoredSession, int]) -> str | None:
+    steps = [step for session, first in first_requests.items() for step in replay(session).steps[first:]]
+    plain, pruned = total(step.plain for step in steps), total(step.pruned for step in steps)
+    if plain.tokens == pruned.tokens:
+        return None
+    money = ""
+    if plain.usd is not None and pruned.usd is not None:
+        money = f", and the bill would have been ${pruned.usd:.2f} in place of ${plain.usd:.2f}"
+    return f"Dry run: pruning would have saved about {plain.tokens - pruned.tokens:,} prompt tokens{money}."

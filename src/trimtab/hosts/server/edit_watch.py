@@ -24,6 +24,10 @@ class EditWatch:
         self._versions: dict[SessionKey, int] | None = None
         self.is_store_reachable = False
 
+    @property
+    def has_read_store(self) -> bool:
+        return self._versions is not None
+
     def allows(self, owner: str, continued: StoredSession | None, error: StoreError) -> bool:
         """This is an `OutagePolicy`."""
         if (versions := self._versions) is None:

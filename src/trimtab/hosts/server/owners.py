@@ -18,7 +18,7 @@ class Owners:
         secret = environ.get(SECRET_VARIABLE, "")
         if len(secret) < MIN_SECRET_CHARS:
             raise TrimtabError(
-                f"Set {SECRET_VARIABLE} to a secret of at least {MIN_SECRET_CHARS} characters, the same in every replica."
+                f"Set {SECRET_VARIABLE} to a secret of {MIN_SECRET_CHARS} characters or more, the same in all replicas."
             )
         self._secret, self.trusted_header = _encoded(secret), trusted_header
 
@@ -29,7 +29,7 @@ class Owners:
         words = headers.get("Authorization", "").split()
         keys = (*(headers.get(name, "").strip() for name in KEY_HEADERS), *words[1:2])
         key = next(filter(None, keys), None)
-        return None if key is None else self.of_key_digest(hashlib.sha256(_encoded(key)).hexdigest())
+        return None if key is None else self.of_key(key)
 
     def of_trusted_header(self, headers: Mapping[str, str]) -> str | None:
         name = headers.get(self.trusted_header, "").strip() if self.trusted_header else ""
@@ -37,6 +37,9 @@ class Owners:
 
     def of_name(self, name: str) -> str:
         return self.signature("name", name)[:OWNER_CHARS]
+
+    def of_key(self, key: str) -> str:
+        return self.of_key_digest(hashlib.sha256(_encoded(key)).hexdigest())
 
     def of_key_digest(self, sha256_hex: str) -> str:
         """LiteLLM shows a callback only this digest of a key, so the server starts from the same."""

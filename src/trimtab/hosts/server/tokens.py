@@ -1,0 +1,28 @@
+"""Signed tokens that name an owner for a while. Any replica can check one, so none needs to remember it."""
+
+import hmac
+import time
+from enum import Enum
+
+from trimtab.hosts.server.owners import Owners
+
+
+class Purpose(Enum):
+    """Each value is a token's lifetime in seconds."""
+
+    LINK = 300
+    COOKIE = 12 * 3600
+
+
+def issue(owners: Owners, purpose: Purpose, owner: str) -> str:
+    claim = f"{owner}.{round(time.time()) + purpose.value}"
+    return f"{claim}.{owners.signature(purpose.name, claim)}"
+
+
+def owner_in(owners: Owners, purpose: Purpose, token: str) -> str | None:
+    """None means that the token is forged, was issued for another purpose, or has expired."""
+    claim, _, signature = token.rpartition(".")
+    if not token.isascii() or not hmac.compare_digest(signature, owners.signature(purpose.name, claim)):
+        return None
+    owner, _, expires = claim.partition(".")
+    return owner if time.time() < int(expires) else None

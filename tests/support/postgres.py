@@ -1,0 +1,62 @@
+"""A real PostgreSQL server on loopback, in a scratch folder."""
+
+import itertools
+import os
+import shutil
+import socket
+import subprocess
+import tempfile
+from pathlib import Path
+
+import psycopg
+import pytest
+
+DEBIAN_FOLDERS = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda path: float(path.parent.name))
+
+
+class PostgresServer:
+    def __enter__(self):
+        path = os.pathsep.join([os.environ["PATH"], *map(str, reversed(DEBIAN_FOLDERS))])
+        self._programs = Path(shutil.which("pg_ctl", path=path) or pytest.skip("PostgreSQL is not installed")).parent
+        self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
+        self._folder, self._numbers = Path(tempfile.mkdtemp(prefix="trimtab-postgres-")), itertools.count()
+        if self._user:
+            shutil.chown(self._folder, self._user)
+        with socket.create_server(("127.0.0.1", 0)) as probe:
+            self.port = probe.getsockname()[1]
+        self._run("initdb", "--username", "test", "--auth", "trust", "--encoding", "UTF8", "--no-locale", "--no-sync")
+        self.start()
+        return self
+
+    def __exit__(self, *error):
+        self.stop()
+        shutil.rmtree(self._folder)
+
+    def start(self):
+        options = f"-h 127.0.0.1 -p {self.port} -k {self._folder} -c shared_preload_libraries=pg_stat_statements"
+        self._run("pg_ctl", "start", "--wait", "--log", str(self._folder / "log"), "--options", options)
+
+    def stop(self):
+        """It stops as in a crash, with no checkpoint."""
+        self._run("pg_ctl", "stop", "--wait", "--mode", "immediate")
+
+    def new_database(self):
+        name = f"store{next(self._numbers)}"
+        self.query(self._url("postgres"), f"CREATE DATABASE {name}")
+        return self._url(name)
+
+    def query(self, url, sql):
+        with psycopg.connect(url, autocommit=True) as connection:
+            cursor = connection.execute(sql)
+            return cursor.fetchall() if cursor.description else None
+
+    def dump(self, url):
+        """All that a database holds, as text."""
+        return subprocess.check_output([self._programs / "pg_dump", "--data-only", url], text=True)
+
+    def _url(self, name):
+        return f"postgresql://test@127.0.0.1:{self.port}/{name}"
+
+    def _run(self, program, *arguments):
+        command = [self._programs / program, "--pgdata", self._folder / "data", *arguments]
+        subprocess.run(command, user=self._user, cwd=self._folder, check=True, stdout=subprocess.DEVNULL)

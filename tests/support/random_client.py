@@ -1,0 +1,121 @@
+"""The engine between a random agent and the strict provider, without HTTP. Every request checks the engine's rules."""
+
+import json
+import random
+from types import SimpleNamespace
+
+from tests.support.provider import PATHS, Call, Seen, Turn
+from tests.support.proxy import Agent, file_text
+from trimtab.context.message import Role, Source
+from trimtab.editing import operations as ops
+from trimtab.formats.wire import DIALECTS
+from trimtab.formats.wire.replies import read_reply
+from trimtab.sessions import turn as turns
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.memory import Memory
+from trimtab.settings.loading import combine
+from trimtab.store.sessions import Store
+from trimtab.tools.definitions import run_tool
+from trimtab.tools.restore import original_text
+
+SETTINGS = combine([("the test", {"soft_limit": 3000, "apply_for_real": True, "compact_preserve_recent": 2})])
+
+
+class World:
+    def __init__(self, seed, provider, store=None, kept_conversations=64):
+        self.chance, self.provider, self.store = random.Random(seed), provider, store or Store(None)
+        self.serial, self.clock, self.kept_conversations = 0, 0.0, kept_conversations
+        self.sent = []
+        provider.script = self.script
+        self.restart()
+
+    def restart(self):
+        self.conversations = Conversations("proxy", SETTINGS, self.store, memory=Memory(self.kept_conversations))
+
+    def name(self):
+        self.serial += 1
+        return f"item{self.serial}x"
+
+    def script(self, seen):
+        calls = [Call("read", {"path": self.name()}) for _ in range(self.chance.choice([0, 1, 1, 1, 2]))]
+        return Turn("" if calls and self.chance.random() < 0.3 else f"I say {self.name()}.", calls)
+
+
+class Client(Agent):
+    """`removed` are the texts that a person has taken out of this branch."""
+
+    removed, turns, session_id, parent_thread = (), (), None, None
+
+    def run(self, arguments):
+        return file_text(arguments["path"], 40)
+
+    def post(self):
+        world, dialect, data = self.proxy, DIALECTS[self.api], json.dumps(self.body())
+        world.clock += world.chance.choice([5, 5, 5, 50_000])
+        turn = turns.Turn(
+            world.conversations, dialect, json.loads(data), Caller(thread=self.thread, parent_thread=self.parent_thread)
+        )
+        body = turn.begin(world.clock).body
+        seen = Seen("POST", PATHS[self.api], {}, (json.dumps(body) if body else data).encode())
+        status, reply = world.provider.answer(seen)
+        assert status == 200, seen.refusal
+        assert not [text for text in self.removed if text in seen.text]
+        if self.history[-1].get("role") == "user" and isinstance(typed := self.history[-1]["content"], str):
+            assert typed in seen.text
+        world.sent.append(seen.data)
+        turn.accepted(world.clock)
+        self.check_rules(turn.session, seen)
+        turn.finish(world.clock, read_reply(dialect, json.dumps(reply).encode()))
+        self.session_id, self.turns = turn.session.id, (*self.turns, len(self.history))
+        return SimpleNamespace(status=status, data=json.dumps(reply))
+
+    def check_rules(self, session, seen):
+        log, dialect = session.log, DIALECTS[self.api]
+        logged = log.surface_at(log.requests[-1].position)
+        assert said(dialect.messages(seen.body, "")) == said(logged), "the log does not show what the model saw"
+        assert all(original_text(session, marker) for marker in seen.markers), "a marker does not restore"
+        for text in self.removed:
+            assert "No match" in run_tool(session, "context_search", {"query": text})
+            assert not any(text in original_text(session, marker) for marker in seen.markers)
+        newest = dialect.messages(self.body(), "")[-1]
+        if newest.role is Role.TOOL and newest.call_id in seen.text:  # Otherwise a person has deleted its call.
+            assert json.dumps(newest.text) in seen.text, "a new result was cut"
+
+    def advance(self):
+        self.step()
+        if self.history[-1].get("role") == "assistant":
+            self.say(f"I ask {self.proxy.name()}.")
+
+    def edit(self):
+        self.advance()
+        session, chance = self.proxy.conversations.session(self.session_id), self.proxy.chance
+        whole = [m for m in session.view.surface if m.text and m.id == m.origin and m.source is not Source.PROMPT]
+        target = chance.choice([m for m in whole if m.source in (Source.TOOL, Source.MODEL, Source.PERSON)])
+        place = {"session_id": session.id, "segment_id": session.view.segment_id(target)}
+        operation = chance.choice([ops.Delete(**place), ops.Replace(content="Reworded.", **place)])
+        if session.perform(operation).kind == "ok":
+            if chance.random() < 0.2:
+                self.advance()
+                self.proxy.conversations.session(self.session_id).perform(ops.Undo(session_id=self.session_id))
+            else:
+                self.removed = (*self.removed, target.text.split("\n")[0])
+
+    def went_back(self, **changes):
+        turns = self.turns[: self.proxy.chance.randrange(len(self.turns)) + 1]
+        # An opening alone is not known again, since many conversations share one.
+        other = self.fork(turns[-1], turns=turns, **changes) if turns[-1] > 1 else self.fork(**changes)
+        other.say(f"I turn to {self.proxy.name()}.")
+        return other
+
+    def compact(self):
+        asking = self.fork()
+        asking.say("Summarise.")
+        asking.post()
+        summary = f"This session is being continued from a previous conversation: {self.proxy.name()}."
+        self.history[: self.proxy.chance.choice(self.turns)] = [{"role": "user", "content": summary}]
+        self.turns = ()
+
+
+def said(messages):
+    return [(one.role, one.text, [call.id for call in one.calls]) for one in messages if one.text or one.calls]
