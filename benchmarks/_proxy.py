@@ -1,4 +1,4 @@
-"""What the proxy's benchmarks share: a growing history, an upstream that answers at once, and a bare proxy.
+"""What the proxy's benchmarks share: a growing history, a scripted upstream, and a bare proxy.
 
 `python -m benchmarks._proxy PORT UPSTREAM` runs the bare proxy. It parses a request, hashes each message and encodes
 it again, which is the least that any proxy does if it recognises histories.
@@ -7,6 +7,7 @@ it again, which is the least that any proxy does if it recognises histories.
 import asyncio
 import hashlib
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -74,18 +75,23 @@ class Conversation:
 
 
 class Upstream:
-    """Streams `reply`, with a usage of one token for four bytes."""
+    """Streams `reply` after `think_s`, with a usage of one token for four bytes."""
 
-    reply = None
+    def __init__(self):
+        self.reply, self.think_s, self.thought_ms = None, 0, 0
+        self.replies = {}  # Conversations that run at once name their reply in the query.
 
     async def handle(self, request):
         tokens = len(await request.read()) // 4
+        reply, started = self.replies.get(request.query.get("reply"), self.reply), time.perf_counter()
+        await asyncio.sleep(self.think_s)
+        self.thought_ms = (time.perf_counter() - started) * 1000
         if request.path == PATHS["Chat"]:
-            choice = {"index": 0, "delta": self.reply, "finish_reason": "tool_calls"}
+            choice = {"index": 0, "delta": reply, "finish_reason": "tool_calls"}
             events = [{"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 20}}]
         elif request.path == PATHS["Messages"]:
             events = [{"type": "message_start", "message": {"usage": {"input_tokens": tokens, "output_tokens": 20}}}]
-            for index, block in enumerate(self.reply["content"]):
+            for index, block in enumerate(reply["content"]):
                 events.append({"type": "content_block_start", "index": index, "content_block": block})
                 events.append({"type": "content_block_stop", "index": index})
             events.append({"type": "message_stop"})
@@ -99,7 +105,7 @@ class Upstream:
 async def serving(handler, port=0):
     app = web.Application(client_max_size=2**26)
     app.router.add_route("*", "/{path:.*}", handler)
-    runner = web.AppRunner(app, access_log=None)
+    runner = web.AppRunner(app, access_log=None, handler_cancellation=True)
     await runner.setup()
     await web.TCPSite(runner, "127.0.0.1", port).start()
     try:
@@ -126,6 +132,12 @@ class Server:
     def resident_mb(self):
         return int(subprocess.check_output(["ps", "-o", "rss=", "-p", str(self.process.pid)])) / 1024
 
+    @property
+    def cpu_s(self):
+        """Only Linux has this file. Its fields 14 and 15 count the clock ticks of all the process's threads."""
+        fields = Path(f"/proc/{self.process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) / os.sysconf("SC_CLK_TCK")
+
     def close(self):
         self.process.terminate()
         self.process.wait()
@@ -136,9 +148,9 @@ def trimtab(upstream, home, *flags):
     return Server(command, {"TRIMTAB_HOME": str(home)})
 
 
-async def post_ms(client, url, data):
-    started = time.perf_counter()
-    async with client.post(url, data=aiohttp.BytesPayload(data), headers=HEADERS, raise_for_status=True) as answer:
+async def post_ms(client, url, data, headers=None):
+    started, headers = time.perf_counter(), HEADERS | (headers or {})
+    async with client.post(url, data=aiohttp.BytesPayload(data), headers=headers, raise_for_status=True) as answer:
         await answer.read()
     return (time.perf_counter() - started) * 1000
 
@@ -153,7 +165,7 @@ async def bare_proxy(port, upstream):
         body, node = msgspec.json.decode(await request.read()), b""
         for message in body["messages"]:
             node = hashlib.sha256(node + msgspec.json.encode(message)).digest()
-        async with client.post(upstream + request.path, data=msgspec.json.encode(body)) as answer:
+        async with client.post(upstream + request.path_qs, data=msgspec.json.encode(body)) as answer:
             response = web.StreamResponse(headers={"content-type": answer.content_type})
             await response.prepare(request)
             async for chunk in answer.content.iter_any():

@@ -2,7 +2,7 @@
 
 One conversation grows by 8 KB a step to past 2 MB. Each request goes straight to a scripted upstream, then through
 each proxy in turn. A figure is the median, over the 21 requests around that size, of the time through the proxy less
-the straight time.
+the straight time and the time that the upstream waits before it answers.
 
 Headroom is measured if the variable HEADROOM names its program: `pip install 'headroom-ai[proxy]'` in an environment
 of its own.
@@ -22,6 +22,7 @@ from benchmarks._proxy import PATHS, Conversation, Server, Upstream, post_ms, se
 
 SIZES = {"400 KB": 400_000, "2 MB": 2_000_000}
 AROUND = 10
+THINK_S = 0.15  # A real model takes seconds. This is only long enough for trimtab's work while it waits.
 PAUSE_S = 0.02  # so that one proxy's work after its reply is not charged to the next
 
 
@@ -50,9 +51,12 @@ async def measure(api, folder):
                 data = conversation.request()
                 upstream.reply = conversation.advance()
                 sizes.append(len(data))
+                upstream.think_s = 0
                 straight = await post_ms(client, address + PATHS[api], data)
+                upstream.think_s = THINK_S
                 for name, server in servers.items():
-                    added[name].append(await post_ms(client, server.root + PATHS[api], data) - straight)
+                    through = await post_ms(client, server.root + PATHS[api], data)
+                    added[name].append(through - upstream.thought_ms - straight)
                     await asyncio.sleep(PAUSE_S)
             report(api, sizes, added, servers)
 
@@ -68,9 +72,9 @@ def report(api, sizes, added, servers):
         target = "at most 3 × bare and Headroom ÷ 5"
         print(f"| Proxy, {api}: added latency at {label} | {beside(medians, 'ms', 1)} | {target} |")
     slowest = {name: statistics.quantiles(times, n=20)[-1] for name, times in added.items()}
-    print(f"| Proxy, {api}: added latency, 95th percentile of all | {beside(slowest, 'ms', 0)} | |")
+    print(f"| Proxy, {api}: added latency, 95th percentile of all | {beside(slowest, 'ms', 0)} | at most 3 × bare |")
     resident = {name: server.resident_mb for name, server in servers.items()}
-    print(f"| Proxy, {api}: resident at the end | {beside(resident, 'MB', 0)} | under 120 MB |")
+    print(f"| Proxy, {api}: resident at the end | {beside(resident, 'MB', 0)} | under 100 MB |")
     ready = {name: server.ready_s for name, server in servers.items()}
     print(f"| Proxy, {api}: ready | {beside(ready, 's', 2)} | under 1 s |", flush=True)
 

@@ -117,4 +117,6 @@ class Rules(RuleBasedStateMachine):
 
 
 TestRules = Rules.TestCase
-TestRules.settings = settings(max_examples=int(os.environ.get("RULE_EXAMPLES", 25)), stateful_step_count=15, phases=[Phase.generate])
+TestRules.settings = settings(
+    max_examples=int(os.environ.get("RULE_EXAMPLES", 25)), stateful_step_count=15, phases=[Phase.generate]
+)

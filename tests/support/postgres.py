@@ -16,7 +16,7 @@ DEBIAN_FOLDERS = sorted(Path("/usr/lib/postgresql").glob("*/bin"), key=lambda pa
 
 class PostgresServer:
     def __enter__(self):
-        path = os.pathsep.join([os.environ["PATH"], *map(str, reversed(DEBIAN_FOLDERS))])
+        path = os.pathsep.join([*map(str, reversed(DEBIAN_FOLDERS)), os.environ["PATH"]])
         self._programs = Path(shutil.which("pg_ctl", path=path) or pytest.skip("PostgreSQL is not installed")).parent
         self._user = "nobody" if os.geteuid() == 0 else None  # PostgreSQL refuses to run as root.
         self._folder, self._numbers = Path(tempfile.mkdtemp(prefix="trimtab-postgres-")), itertools.count()
@@ -52,7 +52,8 @@ class PostgresServer:
 
     def dump(self, url):
         """All that a database holds, as text."""
-        return subprocess.check_output([self._programs / "pg_dump", "--data-only", url], text=True)
+        tables = self.query(url, "SELECT tablename FROM pg_tables WHERE schemaname = 'public'")
+        return "\n".join(row for (table,) in tables for (row,) in self.query(url, f"SELECT t::text FROM {table} t"))
 
     def _url(self, name):
         return f"postgresql://test@127.0.0.1:{self.port}/{name}"

@@ -79,7 +79,8 @@ class Client(Agent):
             assert "No match" in run_tool(session, "context_search", {"query": text})
             assert not any(text in original_text(session, marker) for marker in seen.markers)
         newest = dialect.messages(self.body(), "")[-1]
-        if newest.role is Role.TOOL and newest.call_id in seen.text:  # Otherwise a person has deleted its call.
+        is_new = newest.role is Role.TOOL and not any(newest.call_id.encode() in data for data in self.proxy.sent[:-1])
+        if is_new and newest.call_id in seen.text:  # Otherwise a person has deleted its call.
             assert json.dumps(newest.text) in seen.text, "a new result was cut"
 
     def advance(self):

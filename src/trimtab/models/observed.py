@@ -9,6 +9,8 @@ from trimtab.formats.wire.overflow import Overflow
 
 # A person may compact by hand at any size. Between turns, only a compaction above this size is taken for a limit.
 MIN_BETWEEN_TURNS_TOKENS = 100_000
+MIN_MID_TURN_TOKENS = 8_000  # No agent works with less, so a smaller compaction had another cause.
+ABORT_NOTE = "<turn_aborted>"  # Codex adds this when a person stops a turn, which then is over.
 UNMEASURED_REQUESTS = 4  # The usage of the newest requests may still be to come, so they are read again.
 LAST_MESSAGES = 8
 REFUSED_SHARE = 0.75  # Where a refusal names no window, the next attempt is this much of the refused prompt.
@@ -48,14 +50,15 @@ class ObservedLimits:
             return
         since = self._log.entries[sent.position : position]
         size = sent.request.usage.prompt + sum(entry.tokens for entry in since if isinstance(entry, Message))
-        if self._was_mid_turn(position):
+        if size >= MIN_MID_TURN_TOKENS and self._was_mid_turn(position):
             self._mid_turn_compactions[sent.request.model] = size
         elif size >= MIN_BETWEEN_TURNS_TOKENS:
             self._large_compactions[sent.request.model] = size
 
     def _was_mid_turn(self, position: int) -> bool:
         entries = (self._log.entries[at] for at in reversed(range(position)))
-        spoken = (entry for entry in entries if isinstance(entry, Message) and entry.source is not Source.INJECTED)
+        messages = (entry for entry in entries if isinstance(entry, Message))
+        spoken = (one for one in messages if one.source is not Source.INJECTED or ABORT_NOTE in one.text[:100])
         newest_first = list(islice(spoken, LAST_MESSAGES))
         roles = [message.role for message in newest_first]
         # Behind the proxy, the log ends with the agent's request for a summary and the model's answer.
