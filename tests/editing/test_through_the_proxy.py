@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support.provider import Call, Provider, Turn
-from tests.support.proxy import APIS, Agent, Proxy
+from tests.support.proxy import APIS, Agent, Proxy, reading
 
 
 def three_at_once(seen):
@@ -25,4 +25,25 @@ def test_parallel_results_come_back_one_by_one_in_any_order(home, api):
             assert agent.post().status == 200
             assert {side for side in "abc" if f"part1{side} file says" in provider.last.text} == present
         assert "Reading at step 1." in provider.last.text and "[trimtab" not in provider.last.text
+        assert provider.refusals == []
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_undoing_a_rollback_does_not_return_what_the_agent_has_rewound_since(home, api):
+    with Provider() as provider, Proxy(provider.url, home) as proxy:
+        provider.script = reading
+        agent = Agent(proxy, api, thread="main").step(2)
+        length = len(agent.history)
+        agent.step(2)
+        proxy.ctm("setRealtime", enabled=True)
+        proxy.ctm("rollback", turnIndex=proxy.segment("part1 file says")["turn_index"])
+        agent.say("Go on.")
+        agent.post()
+        del agent.history[length:]
+        agent.say("Start again from here.")
+        agent.post()
+        assert "part2 file says" not in provider.last.text
+        assert proxy.ctm("undo")["notice"]["code"] == "undone_queued"
+        assert agent.post().status == 200
+        assert "part2 file says" in provider.last.text and "part3 file says" not in provider.last.text
         assert provider.refusals == []

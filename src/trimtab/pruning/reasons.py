@@ -16,6 +16,7 @@ SCHEDULE = {
     "too_early": "Nothing is old and large enough to be cut yet.",
     "window_unconfirmed": "The newest result may not fit, but only a table says so, and it is sent whole.",
     "dry_run": "The setting dry_run is on, so batches are only planned.",
+    "held_out": "This conversation is in the holdout group, which is never pruned.",
     "disabled": "Pruning is switched off.",
     "paused": "Pruning is paused for this session.",
     "not_live": "This session is only being viewed.",
