@@ -12,13 +12,13 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from benchmarks._logs import steps, write_until
-from tests.support.logs import START_S, Step, claude_code, jsonl, pi, write
+from tests.support.logs import START_S, Step, claude_code, jsonl, pi
 
 MB = 10**6
 ROUNDS, SESSIONS, STEPS = 5, 175, 140
@@ -46,15 +46,18 @@ def run(command: Sequence[object], environ: dict[str, str], given: bytes = b"") 
     return Run(time.perf_counter() - start, used.ru_utime + used.ru_stime, peak_mb, output)
 
 
-def session(number: int, count: int = STEPS) -> Iterator[dict]:
-    """ccusage takes a reply only with the ids that the real API gives."""
+def write_session(path: Path, number: int, count: int = STEPS) -> None:
+    """Its replies have ids of their own, and its JSON has no spaces, as in real logs. ccusage needs both."""
+    lines = []
     start_s = START_S + number * 20_000
     timed = (replace(step, time_s=start_s + 10 * n) for n, step in enumerate(steps(count, seed=number)))
     for row in claude_code(timed, f"session-{number}"):
         if row["type"] == "assistant":
             row["message"]["id"] += f"_{number:020}"
             row["requestId"] = row["message"]["id"].replace("msg", "req")
-        yield row
+        lines.append(json.dumps(row, separators=(",", ":")) + "\n")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(lines), encoding="utf-8")
 
 
 def compare(config: Path, environ: dict[str, str]) -> None:
@@ -64,9 +67,9 @@ def compare(config: Path, environ: dict[str, str]) -> None:
     rounds = []
     for _ in range(ROUNDS):
         shutil.rmtree(environ["TRIMTAB_HOME"], ignore_errors=True)
-        write(growing, session(SESSIONS, 1))
+        write_session(growing, SESSIONS, 1)
         first = run([*TRIMTAB, "report", "--json"], environ)
-        write(growing, session(SESSIONS, 2))
+        write_session(growing, SESSIONS, 2)
         later = run([*TRIMTAB, "report", "--json"], environ)
         rounds.append((first, later, run([ccusage, "claude", "daily", "--json", "--offline"], environ)))
     first, later, theirs = map(min, zip(*rounds, strict=True))
@@ -77,6 +80,7 @@ def compare(config: Path, environ: dict[str, str]) -> None:
         )
     our_usd = sum(json.loads(line)["cost_usd"] for line in later.output.splitlines())
     their_usd = json.loads(theirs.output)["totals"]["totalCost"]
+    assert their_usd, "ccusage has read nothing, so its time says nothing"
     print(f"| `report`, total cost | ${our_usd:,.2f}, and ${their_usd:,.2f} by ccusage | the same |")
     first, later = (run([*TRIMTAB, "report"], environ) for _ in range(2))
     print(f"| `report`, with what each thing cost | {first.wall_s:.1f} s, and later {later.wall_s:.2f} s | |")
@@ -96,7 +100,7 @@ def main(folder: Path) -> None:
         shutil.copytree(Path(real) / "projects", config / "projects")
     else:
         for number in range(SESSIONS):
-            write(config / "projects" / "shop" / f"{number}.jsonl", session(number))
+            write_session(config / "projects" / "shop" / f"{number}.jsonl", number)
     compare(config, environ)
     given = jsonl([{"session_id": "s", "transcript_path": str(next(config.rglob("*.jsonl")))}])
     status = min(run([*TRIMTAB, "status"], environ, given) for _ in range(2 * ROUNDS))

@@ -7,19 +7,24 @@ import time
 
 import pytest
 
-from tests.support.logs import CONVERSATION, Step, claude_code, claude_row, working_day, write
+from tests.support.logs import CONVERSATION, Step, claude_code, claude_row, dsh, log_of, working_day, write
 from tests.support.provider import Call, Provider, Turn
 from tests.support.provider.rules import check_messages
 from tests.support.proxy import LIMIT, Agent, Proxy, reading, until
 from tests.support.viewing import json_lines, run, viewing
 from trimtab import Trimmer
+from trimtab.context.check import HostCapabilities
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
+from trimtab.editing import operations as ops
 from trimtab.hosts.files.discovery import Places
 from trimtab.hosts.files.report_source import ReportSource
-from trimtab.reports.holdout import Outcome
+from trimtab.reports.holdout import SessionOutcome
 from trimtab.reports.totals import Period
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 SECRET = "sk-live-0123456789abcdef"
 
@@ -204,7 +209,7 @@ def test_the_holdout_counts_turns_repeated_reads_and_errors(agents_home, home):
 
     (outcome,) = source.breakdown(Period()).outcomes.values()
 
-    assert outcome == Outcome(pytest.approx(json_lines("report")[0]["cost_usd"], abs=1e-6), 4, 2, 1, 0, 1)
+    assert outcome == SessionOutcome(pytest.approx(json_lines("report")[0]["cost_usd"], abs=1e-6), 4, 2, 1, 0, 1)
 
 
 @pytest.mark.parametrize("shape", ["markdown", "messages"])
@@ -228,3 +233,15 @@ def test_a_budget_that_is_ample_changes_nothing_and_one_too_small_is_refused(tmp
 
     assert run("export", path, "--max-tokens", 9000).stdout == run("export", path).stdout
     assert (refused.exit_code, refused.stdout, "does not fit into 10 tokens" in refused.stderr) == (1, "", True)
+
+
+def test_an_export_of_a_dsh_log_leaves_out_a_delete_that_dsh_has_not_logged_yet(tmp_path, home):
+    rows = list(dsh(CONVERSATION))
+    session = Session(SessionKey("dsh", "s1"), HostCapabilities(), Settings(), Store(home / "store.db"), log_of(rows))
+    failure = next(message for message in session.log.surface if message.text == "1 failed")
+    session.perform(ops.SetRealtime(session_id="s1", enabled=True))
+    session.perform(ops.Delete(session_id="s1", segment_id=session.view.segment_id(failure)))
+
+    exported = run("export", write(tmp_path / "session.jsonl", rows)).stdout
+
+    assert "1 failed" not in exported and "def total(cart)" in exported

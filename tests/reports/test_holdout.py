@@ -2,14 +2,14 @@ import random
 
 import pytest
 
-from trimtab.reports.holdout import MIN_SESSIONS, Outcome, compare
+from trimtab.reports.holdout import MIN_SESSIONS, SessionOutcome, compare
 
 
 def sessions(chance, count, cost_factor=1.0, extra_reads=0):
     """As in real use, most sessions are cheap and a few are very dear."""
     sizes = [chance.lognormvariate(0, 1) for _ in range(count)]
     return [
-        Outcome(
+        SessionOutcome(
             cost_usd=size * cost_factor,
             requests=1 + int(20 * size),
             turns=1 + int(size * chance.uniform(1, 5)),
@@ -45,7 +45,7 @@ def test_equal_groups_are_told_apart_in_at_most_one_report_of_twenty(pruned, hel
 
 
 def test_sessions_that_are_all_alike_show_no_difference():
-    assert verdicts(compare([Outcome(0.1, 3, 1)] * 170, [Outcome(0.1, 3, 1)] * 23)) == {}
+    assert verdicts(compare([SessionOutcome(0.1, 3, 1)] * 170, [SessionOutcome(0.1, 3, 1)] * 23)) == {}
 
 
 def test_too_few_sessions_give_no_verdict():

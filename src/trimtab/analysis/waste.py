@@ -3,7 +3,7 @@
 import heapq
 import re
 from bisect import bisect
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from enum import StrEnum
@@ -84,10 +84,15 @@ def repeated_reads(log: Log, *, only_in_view: bool = True) -> list[RepeatedRead]
     # For each file, this holds the position in the log at which each line left the context, by the line's hash.
     lines_leave_at: dict[str, dict[int, int]] = defaultdict(dict)
     repeats: dict[str, dict[str, int]] = defaultdict(dict)
-    for position, result, call in _results(log):
-        if result.is_error or not (paths := classify(call).viewed):
+    reads = [
+        (position, result, " ".join(dict.fromkeys(paths)))
+        for position, result, call in _results(log)
+        if not result.is_error and (paths := classify(call).viewed)
+    ]
+    read_counts = Counter(path for *_, path in reads)
+    for position, result, path in reads:
+        if read_counts[path] == 1:
             continue
-        path = " ".join(dict.fromkeys(paths))
         lines, known = _LINE_NUMBER.sub("", unpacked_text(result)).split("\n"), lines_leave_at[path]
         repeated_chars = sum(len(line) for line in lines if known.get(hash(line), 0) > position)
         share = repeated_chars / max(sum(map(len, lines)), 1)

@@ -23,7 +23,7 @@ from trimtab.cli.terminal import (
 from trimtab.hosts.files.report_source import ReportSource
 from trimtab.reports.advice import advise
 from trimtab.reports.details import Breakdown, Line
-from trimtab.reports.holdout import CONFIDENCE, MIN_SESSIONS, Comparison, Difference
+from trimtab.reports.holdout import CONFIDENCE, MIN_SESSIONS, GroupDifference, HoldoutComparison
 from trimtab.reports.totals import BY_TIME, Group, cost_json, rounded
 from trimtab.reports.wording import COST_BY, KINDS, MEASURES, VERDICTS, advice_text
 
@@ -98,7 +98,7 @@ def print_details(out: Console, whole: Group, breakdown: Breakdown, *, is_long: 
     _print_advice(out, breakdown, total_usd)
 
 
-def _print_comparison(out: Console, comparison: Comparison | None) -> None:
+def _print_comparison(out: Console, comparison: HoldoutComparison | None) -> None:
     if comparison is None:
         return
     sizes = f"{counted(comparison.pruned_sessions, 'pruned session')} against {comparison.held_out_sessions:,} held out"
@@ -106,7 +106,7 @@ def _print_comparison(out: Console, comparison: Comparison | None) -> None:
         out.print(f"Holdout: {sizes}. That is too little data to compare them: each group needs {MIN_SESSIONS}.\n")
         return
 
-    def row(one: Difference) -> tuple[str, ...]:
+    def row(one: GroupDifference) -> tuple[str, ...]:
         values = (one.pruned, one.held_out, one.low, one.high)
         pruned, held_out, low, high = (usd(value) if one.measure == "cost_usd" else f"{value:.2f}" for value in values)
         return MEASURES[one.measure], pruned, held_out, f"{low} to {high}", VERDICTS[one.verdict]

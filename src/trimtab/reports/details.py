@@ -16,7 +16,7 @@ from trimtab.context.log import Log, Request
 from trimtab.context.prices import Model
 from trimtab.models.pricing import PriceList
 from trimtab.pruning.accounting.savings import savings
-from trimtab.reports.holdout import Comparison, Outcome, compare
+from trimtab.reports.holdout import HoldoutComparison, SessionOutcome, compare
 from trimtab.reports.ledger import unpaid_indexes
 from trimtab.reports.totals import Period, local_day
 
@@ -35,7 +35,7 @@ class SessionDetails(Struct):
     days: list[DayDetails]
     has_placeholder_output: bool
     group: str | None = None  # Under the setting `holdout`, this is "pruned" or "held_out".
-    outcome: Outcome = Outcome()
+    outcome: SessionOutcome = SessionOutcome()
 
 
 def session_details(
@@ -90,13 +90,15 @@ class Breakdown:
     things: Spending = field(default_factory=lambda: defaultdict(Amount))
     maybe_used: set[str] = field(default_factory=set)  # The logs cannot tell whether these tools were called.
     sessions_with_placeholder_output: int = 0
-    outcomes: dict[tuple[str, str], Outcome] = field(default_factory=dict)  # The keys are a group and a session's id.
+    outcomes: dict[tuple[str, str], SessionOutcome] = field(
+        default_factory=dict
+    )  # The keys are a group and a session's id.
 
     def add(self, details: SessionDetails, period: Period, session_id: str) -> None:
         """`session_id` names the session that a subagent's details count towards."""
         if details.group:
             key = (details.group, session_id)
-            self.outcomes[key] = self.outcomes.get(key, Outcome()) + details.outcome
+            self.outcomes[key] = self.outcomes.get(key, SessionOutcome()) + details.outcome
         days = [day for day in details.days if day.things and period.holds(day.day)]
         self.sessions_with_placeholder_output += bool(days and details.has_placeholder_output)
         for kind, name, amount in (thing for day in days for thing in day.things):
@@ -120,7 +122,7 @@ class Breakdown:
         lines.append(Line(FIXED_START, "", self.usd(*Origin)))
         return _dearest_first(line for line in lines if line.usd > 0)
 
-    def comparison(self) -> Comparison | None:
+    def comparison(self) -> HoldoutComparison | None:
         """None means that no session ran under the setting `holdout`."""
         pruned, held_out = (
             [outcome for (group, _), outcome in self.outcomes.items() if group == wanted]

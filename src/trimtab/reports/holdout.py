@@ -22,7 +22,7 @@ MIN_SESSIONS = 20  # Costs are so uneven that with fewer sessions in a group an 
 CONFIDENCE = 0.95  # This holds for all the measures together.
 
 
-class Outcome(Struct, frozen=True):
+class SessionOutcome(Struct, frozen=True):
     """What happened in one conversation, or in a session with its subagents."""
 
     cost_usd: float = 0
@@ -32,11 +32,11 @@ class Outcome(Struct, frozen=True):
     compactions: int = 0
     errors: int = 0
 
-    def __add__(self, other: "Outcome") -> "Outcome":
-        return Outcome(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
+    def __add__(self, other: "SessionOutcome") -> "SessionOutcome":
+        return SessionOutcome(*(getattr(self, name) + getattr(other, name) for name in self.__struct_fields__))
 
 
-def outcome_of(log: Log, prices: PriceList, copies: Collection[int], errors: int) -> Outcome:
+def outcome_of(log: Log, prices: PriceList, copies: Collection[int], errors: int) -> SessionOutcome:
     """A fork's outcome begins after the requests that it copied."""
     first = max(unpaid_indexes([sent.request for sent in log.requests], copies), default=-1) + 1
     own = log.requests[first:]
@@ -52,11 +52,11 @@ def outcome_of(log: Log, prices: PriceList, copies: Collection[int], errors: int
     repeats = [origin for read in repeated_reads(log, only_in_view=False) for origin in read.origins]
     compactions = {entry.batch for entry in entries if isinstance(entry, Change) and entry.reason is Reason.COMPACTION}
     cost_usd = prices.cost(sent.request for sent in own).known_usd
-    return Outcome(cost_usd, len(own), turns, len(origins.intersection(repeats)), len(compactions), errors)
+    return SessionOutcome(cost_usd, len(own), turns, len(origins.intersection(repeats)), len(compactions), errors)
 
 
 Ratio = tuple[float, float]  # These are one session's numerator and denominator.
-MEASURES: dict[str, Callable[[Outcome], Ratio]] = {
+MEASURES: dict[str, Callable[[SessionOutcome], Ratio]] = {
     "cost_usd": lambda outcome: (outcome.cost_usd, 1),
     "requests_per_turn": lambda outcome: (outcome.requests, max(outcome.turns, 1)),
     "repeated_reads": lambda outcome: (outcome.repeated_reads, 1),
@@ -66,7 +66,7 @@ MEASURES: dict[str, Callable[[Outcome], Ratio]] = {
 
 
 @dataclass(frozen=True)
-class Difference:
+class GroupDifference:
     """`low` and `high` bound the pruned group's value less the held-out group's."""
 
     measure: str
@@ -83,22 +83,22 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Comparison:
+class HoldoutComparison:
     pruned_sessions: int
     held_out_sessions: int
-    differences: list[Difference]  # It is empty while there is too little data.
+    differences: list[GroupDifference]  # It is empty while there is too little data.
 
 
-def compare(pruned: Sequence[Outcome], held_out: Sequence[Outcome]) -> Comparison:
+def compare(pruned: Sequence[SessionOutcome], held_out: Sequence[SessionOutcome]) -> HoldoutComparison:
     differences = []
     if min(len(pruned), len(held_out)) >= MIN_SESSIONS:
         differences = [
             _difference(name, list(map(ratio, pruned)), list(map(ratio, held_out))) for name, ratio in MEASURES.items()
         ]
-    return Comparison(len(pruned), len(held_out), differences)
+    return HoldoutComparison(len(pruned), len(held_out), differences)
 
 
-def _difference(measure: str, pruned: Sequence[Ratio], held_out: Sequence[Ratio]) -> Difference:
+def _difference(measure: str, pruned: Sequence[Ratio], held_out: Sequence[Ratio]) -> GroupDifference:
     (first, first_variance), (second, second_variance) = _estimate(pruned), _estimate(held_out)
     separate = first_variance / len(pruned) + second_variance / len(held_out)
     # A small group often lacks the rare, dear sessions, and then looks steadier than it is. The variance of both
@@ -108,7 +108,7 @@ def _difference(measure: str, pruned: Sequence[Ratio], held_out: Sequence[Ratio]
     error = math.sqrt(max(separate, pooled * (1 / len(pruned) + 1 / len(held_out))))
     margin = error * _student_quantile(1 - (1 - CONFIDENCE) / len(MEASURES) / 2, min(len(pruned), len(held_out)) - 1)
     margin += 1e-9 * abs(first)  # Rounding alone must not tell two groups of equal sessions apart.
-    return Difference(measure, first, second, first - second - margin, first - second + margin)
+    return GroupDifference(measure, first, second, first - second - margin, first - second + margin)
 
 
 def _estimate(ratios: Sequence[Ratio]) -> tuple[float, float]:

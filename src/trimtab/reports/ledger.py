@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 
 from trimtab.context.log import Request
 from trimtab.context.usage import Usage
-from trimtab.formats.logs.bills import Bill
+from trimtab.formats.logs.bills import SessionBill
 
 UNIQUE_ID_CHARS = 20  # A provider's ids are longer. A shorter one comes from a gateway or a local server, and recurs.
 KEEP_TIMES_IN_COPIES = frozenset({"claude-code", "pi", "dsh"})
@@ -24,7 +24,7 @@ SAME_REQUEST_WITHIN_S = 1800  # The proxy notes when a request began, and an age
 class Account:
     """A bill, and its place among the others."""
 
-    bill: Bill
+    bill: SessionBill
     session_id: str  # A stored conversation takes the id that the agent's own log has for it.
     root_id: str = ""  # This is the session at the top of the chain of subagents.
     project: str | None = None
@@ -48,7 +48,7 @@ class Account:
         return [request for index, request in enumerate(self.bill.requests) if index not in unpaid]
 
 
-def settle(logged: Sequence[Bill], stored: Sequence[Bill] = ()) -> list[Account]:
+def settle(logged: Sequence[SessionBill], stored: Sequence[SessionBill] = ()) -> list[Account]:
     """An account for each bill, in the order given."""
     logs, conversations = ([Account(bill, bill.session_id) for bill in bills] for bills in (logged, stored))
     _mark_copies(logs, {bill.thread_id for bill in stored}, are_stored=False)
@@ -69,7 +69,7 @@ def settle(logged: Sequence[Bill], stored: Sequence[Bill] = ()) -> list[Account]
     return accounts
 
 
-def shares_a_request(conversation: Bill, log: Bill) -> bool:
+def shares_a_request(conversation: SessionBill, log: SessionBill) -> bool:
     """Whether the log holds one of the conversation's requests, be it only as a copy."""
     times: dict[int, list[float | None]] = defaultdict(list)
     for request in log.requests:
@@ -103,13 +103,13 @@ def _mark_copies(accounts: Sequence[Account], stored_threads: Collection[str | N
                 claimed[identity] = (account, index)
 
 
-def _seniority(bill: Bill, stored_threads: Collection[str | None]) -> tuple[float, bool, bool, float]:
+def _seniority(bill: SessionBill, stored_threads: Collection[str | None]) -> tuple[float, bool, bool, float]:
     """Where nothing else tells two sessions with the same start apart, the one that went on longer is the copy."""
     first_s, last_s = (bill.requests[0].time, bill.requests[-1].time) if bill.requests else (0, 0)
     return first_s or 0, bool(bill.parent_id or bill.forked_from), bill.session_id not in stored_threads, last_s or 0
 
 
-def _identities(bill: Bill, lineage: str, keeps_times: bool) -> Iterator[Hashable]:
+def _identities(bill: SessionBill, lineage: str, keeps_times: bool) -> Iterator[Hashable]:
     """`lineage` is the session from which this one descends by forks."""
     repeats: Counter[Hashable] = Counter()
     for request in bill.requests:

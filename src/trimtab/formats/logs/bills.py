@@ -12,13 +12,13 @@ from msgspec import Struct, field, structs
 
 from trimtab.context.log import Request
 from trimtab.formats.logs import claude_code_rows, codex_usage
-from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies, Threads
+from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies, ThreadRouter
 from trimtab.formats.logs.codex_usage import Meter
 from trimtab.formats.logs.transcript import Transcript, seconds
 from trimtab.formats.wire.content import Object
 
 
-class Bill(Struct, omit_defaults=True):
+class SessionBill(Struct, omit_defaults=True):
     """One session as one file records it. Some of its requests may be copies of another session's."""
 
     session_id: str
@@ -31,9 +31,9 @@ class Bill(Struct, omit_defaults=True):
     thread_id: str | None = None  # For a conversation in the store, this is its id in the agent's own log.
 
 
-def bill_of(transcript: Transcript) -> Bill:
+def bill_of(transcript: Transcript) -> SessionBill:
     logged = (entry for entry in transcript.entries if isinstance(entry, Request))
-    return Bill(
+    return SessionBill(
         transcript.id,
         transcript.format,
         transcript.project or None,
@@ -78,8 +78,8 @@ class _ClaudeCodeRow(Struct, gc=False):
     message: _ClaudeCodeBody | None = None
 
 
-class _Thread(Struct):
-    bill: Bill
+class _SkimmedThread(Struct):
+    bill: SessionBill
     replies: Replies = field(default_factory=Replies)
     seen_rows: set[str] = set()  # A resumed session may write its earlier rows again.
 
@@ -87,10 +87,10 @@ class _Thread(Struct):
 class ClaudeCodeSkimmer(Struct, tag=True):
     decoder: ClassVar[msgspec.json.Decoder[Any]] = msgspec.json.Decoder(_ClaudeCodeRow)
 
-    router: Threads = field(default_factory=Threads)
-    threads: dict[str, _Thread] = {}
+    router: ThreadRouter = field(default_factory=ThreadRouter)
+    threads: dict[str, _SkimmedThread] = {}
 
-    def bills(self) -> list[Bill]:
+    def bills(self) -> list[SessionBill]:
         if main := self.threads.get(MAIN_THREAD):
             main.bill.session_id = self.router.session_id
         return [
@@ -108,7 +108,7 @@ class ClaudeCodeSkimmer(Struct, tag=True):
         elif row.type == "assistant" and row.message and not row.isApiErrorMessage:
             self._read_reply(thread, row, row.message)
 
-    def _thread_of(self, row: _ClaudeCodeRow) -> _Thread:
+    def _thread_of(self, row: _ClaudeCodeRow) -> _SkimmedThread:
         # Most rows plainly belong to the main thread, and need no router.
         is_main = row.isSidechain is False and row.parent_tool_use_id is None and self.router.session_id
         if is_main and MAIN_THREAD in self.threads:
@@ -117,10 +117,10 @@ class ClaudeCodeSkimmer(Struct, tag=True):
         key = self.router.key_of(fields)
         if key not in self.threads:
             session_id, parent_id = ("", None) if key == MAIN_THREAD else self.router.ids_of_subagent(key, fields)
-            self.threads[key] = _Thread(Bill(session_id, claude_code_rows.FORMAT, parent_id=parent_id))
+            self.threads[key] = _SkimmedThread(SessionBill(session_id, claude_code_rows.FORMAT, parent_id=parent_id))
         return self.threads[key]
 
-    def _read_reply(self, thread: _Thread, row: _ClaudeCodeRow, body: _ClaudeCodeBody) -> None:
+    def _read_reply(self, thread: _SkimmedThread, row: _ClaudeCodeRow, body: _ClaudeCodeBody) -> None:
         if body.model == NO_MODEL or row.uuid in thread.seen_rows:
             return
         if row.uuid:
@@ -165,10 +165,10 @@ class CodexSkimmer(Struct, tag=True):
     meter: Meter = field(default_factory=Meter)
     requests: list[Request] = []
 
-    def bills(self) -> list[Bill]:
+    def bills(self) -> list[SessionBill]:
         meter = self.meter
         ids = (meter.parent_id, meter.forked_from)
-        return [Bill(meter.session_id, codex_usage.FORMAT, meter.project, *ids, requests=self.requests)]
+        return [SessionBill(meter.session_id, codex_usage.FORMAT, meter.project, *ids, requests=self.requests)]
 
     def read(self, row: Object) -> None:
         meter = self.meter

@@ -4,7 +4,7 @@ from msgspec import structs
 
 from trimtab.context.change import Reason
 from trimtab.context.message import Message, Role, Source, Text
-from trimtab.formats.logs.claude_code_rows import FORMAT, MAIN_THREAD, NO_MODEL, Replies, Threads
+from trimtab.formats.logs.claude_code_rows import FORMAT, MAIN_THREAD, NO_MODEL, Replies, ThreadRouter
 from trimtab.formats.logs.transcript import (
     LONG_CACHE_TTL_S,
     MANUAL,
@@ -54,7 +54,7 @@ class ClaudeCode:
     """Reads each thread of a file into a transcript of its own."""
 
     def __init__(self) -> None:
-        self._router = Threads()
+        self._router = ThreadRouter()
         self._threads = {MAIN_THREAD: _Thread()}
         self.transcripts = [self._threads[MAIN_THREAD].transcript]
 

@@ -15,7 +15,7 @@ MAIN_THREAD = ""
 NO_MODEL = "<synthetic>"  # The client wrote such a reply itself, and paid nothing for it.
 
 
-class Threads(Struct):
+class ThreadRouter(Struct):
     """Older versions write the subagents' rows into the file of the main thread."""
 
     session_id: str = ""
@@ -45,7 +45,7 @@ class Threads(Struct):
         return f"{parent_id}.{key}", parent_id or None
 
 
-class Reply(Struct, array_like=True, gc=False):
+class OpenReply(Struct, array_like=True, gc=False):
     number: int  # The replies of a thread are counted from 0.
     id: str
     request_id: str
@@ -57,7 +57,7 @@ class Reply(Struct, array_like=True, gc=False):
 class Replies(Struct, dict=True):
     """A reply is written as one row for each block, and each row repeats the usage that was known by then."""
 
-    by_id: dict[str, Reply] = {}
+    by_id: dict[str, OpenReply] = {}
     count: int = 0
     user_rows: int = 0
 
@@ -65,13 +65,13 @@ class Replies(Struct, dict=True):
         self._last_figures: Json = None
         self._last_usage: Usage | None = None
 
-    def take(self, message_id: str, request_id: str, figures: Json, stop_reason: Json) -> tuple[Reply, bool]:
+    def take(self, message_id: str, request_id: str, figures: Json, stop_reason: Json) -> tuple[OpenReply, bool]:
         """The reply that an assistant's row with these fields belongs to, and whether the row begins it."""
         reply_id, usage = message_id or request_id, self._usage(figures)
         reply = self.by_id.get(reply_id)
         is_new = reply is None or not self._continues(reply, request_id, usage)
         if reply is None or is_new:
-            reply = Reply(self.count, reply_id, request_id)
+            reply = OpenReply(self.count, reply_id, request_id)
             self.count += 1
             if reply_id:
                 self.by_id[reply_id] = reply
@@ -80,7 +80,7 @@ class Replies(Struct, dict=True):
         reply.user_rows, reply.has_ended_turn = self.user_rows, stop_reason == "end_turn"
         return reply, is_new
 
-    def _continues(self, reply: Reply, request_id: str, usage: Usage | None) -> bool:
+    def _continues(self, reply: OpenReply, request_id: str, usage: Usage | None) -> bool:
         """Some gateways give every reply the same id, so the id alone does not decide."""
         if reply.request_id and request_id:
             return reply.request_id == request_id

@@ -28,7 +28,7 @@ OnProgress = Callable[[int, int], None]  # It gets the bytes that are done, and 
 _FAILURES = {kind.__name__: kind for kind in (NotALog, OtherJson, NoMessages)}
 
 
-class Record(Struct, omit_defaults=True):
+class IndexRecord(Struct, omit_defaults=True):
     """What is known of one file, or of one stored conversation."""
 
     mark: Mark | None = None
@@ -47,8 +47,8 @@ class Record(Struct, omit_defaults=True):
 class _Content(Struct):
     version: str
     tariffs: Tariffs = {}
-    files: dict[str, Record] = {}
-    stores: dict[str, dict[str, Record]] = {}
+    files: dict[str, IndexRecord] = {}
+    stores: dict[str, dict[str, IndexRecord]] = {}
 
 
 class Index:
@@ -63,12 +63,12 @@ class Index:
         self.has_changed = False
         self._saved_tariffs = len(self.tariffs)
 
-    def records(self, paths: Sequence[Path], on_progress: OnProgress, *, may_fork: bool) -> list[Record]:
+    def records(self, paths: Sequence[Path], on_progress: OnProgress, *, may_fork: bool) -> list[IndexRecord]:
         """A record for each path, after reading what is new."""
         files, keys = self._content.files, list(map(_key, paths))
         stale, sizes = [], []
         for path, key in zip(paths, keys, strict=True):
-            record, mark = files.get(key) or Record(), mark_of(path)
+            record, mark = files.get(key) or IndexRecord(), mark_of(path)
             if mark is None or record.mark != mark:
                 stale.append((path, bytes(record.bills)))
                 sizes.append(max((mark or (0, 0))[0] - (record.mark or (0, 0))[0], 1))
@@ -77,7 +77,7 @@ class Index:
             if stale and not self.tariffs:
                 import genai_prices.data  # noqa: F401 (it is slow to load, and the workers read meanwhile)
             for (path, _), size_bytes, encoded in zip(stale, sizes, records, strict=True):
-                files[_key(path)], self.has_changed = msgspec.json.decode(encoded, type=Record), True
+                files[_key(path)], self.has_changed = msgspec.json.decode(encoded, type=IndexRecord), True
                 done_bytes += size_bytes
                 on_progress(done_bytes, total_bytes)
         return [files[key] for key in keys]
@@ -102,12 +102,12 @@ def _read(stale: tuple[Path, bytes]) -> bytes:
     """From a path and its earlier bills to its new record. Both are encoded, since they may pass between processes."""
     path, earlier = stale
     try:
-        bills = read_bills(path, Record(bills=msgspec.Raw(earlier)).file_bills())
+        bills = read_bills(path, IndexRecord(bills=msgspec.Raw(earlier)).file_bills())
     except Unreadable as error:
         # Any other failure, such as a missing permission, may be gone next time though the file has not changed.
         is_lasting = type(error) in _FAILURES.values()
         return encode({"mark": mark_of(path) if is_lasting else None, "failure": (type(error).__name__, str(error))})
-    return msgspec.json.encode(Record(bills.mark, msgspec.Raw(encode(bills))))
+    return msgspec.json.encode(IndexRecord(bills.mark, msgspec.Raw(encode(bills))))
 
 
 def _key(path: Path) -> str:
@@ -116,6 +116,7 @@ def _key(path: Path) -> str:
 
 
 def _code_version() -> str:
-    """It changes when trimtab or the table of prices is installed anew, and is quicker to get than their versions."""
+    """It changes with any of trimtab's code and with the table of prices, and is quicker to get than their versions."""
     prices = find_spec("genai_prices")
-    return repr([mark_of(Path(file)) for file in (__file__, prices and prices.origin) if file])
+    files = [*Path(__file__).parents[2].glob("*/**/*.py"), *([Path(prices.origin)] if prices and prices.origin else [])]
+    return str(sum(sum(mark_of(file) or ()) for file in files))

@@ -22,7 +22,7 @@ from trimtab.context.money import Cost
 from trimtab.context.redaction import Redactor
 from trimtab.context.usage import Usage
 from trimtab.editing.state import REMOVING, Kind
-from trimtab.formats.logs.bills import Bill, bill_of
+from trimtab.formats.logs.bills import SessionBill, bill_of
 from trimtab.hosts.files.sessions import FileSession, full_listing
 from trimtab.hosts.files.stored import StoredConversations, stored_bill, stored_listing
 from trimtab.models.pricing import PriceList, billed_calls
@@ -57,7 +57,7 @@ class Stats:
 
     path: str
     listing: Listing
-    bill: Bill
+    bill: SessionBill
     started: float | None
     ended: float | None
     requests: int
@@ -92,7 +92,7 @@ def stats_of(session: FileSession) -> Stats:
     )
 
 
-def _stats(session: Session, listing: Listing, bill: Bill, path: str) -> Stats:
+def _stats(session: Session, listing: Listing, bill: SessionBill, path: str) -> Stats:
     log = session.log
     sent = max(reversed(log.requests), key=_prompt_size, default=None)
     messages = (log.surface_at(sent.position) if sent else log.surface).messages

@@ -12,9 +12,9 @@ from typing import TYPE_CHECKING
 import msgspec
 
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.bills import Bill
+from trimtab.formats.logs.bills import SessionBill
 from trimtab.hosts.files.discovery import Places, candidates
-from trimtab.hosts.files.index import Index, OnProgress, Record
+from trimtab.hosts.files.index import Index, IndexRecord, OnProgress
 from trimtab.hosts.files.workers import results_of
 from trimtab.models.pricing import PriceList
 from trimtab.reports.ledger import Account, settle
@@ -38,8 +38,8 @@ OnFailure = Callable[[Path | None, TrimtabError], None]  # The path is None for 
 class BillSource:
     """A log or a stored conversation, with the accounts of its bills."""
 
-    record: Record
-    bills: list[Bill]
+    record: IndexRecord
+    bills: list[SessionBill]
     path: Path | None = None
     damaged_lines: Sequence[int] = ()
     stored: "tuple[StoredConversations, Holding] | None" = None

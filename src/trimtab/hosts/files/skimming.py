@@ -12,7 +12,7 @@ import msgspec
 from msgspec import Struct
 
 from trimtab.formats.logs import claude_code, codex
-from trimtab.formats.logs.bills import Bill, ClaudeCodeSkimmer, CodexSkimmer, Skimmer, bill_of
+from trimtab.formats.logs.bills import ClaudeCodeSkimmer, CodexSkimmer, SessionBill, Skimmer, bill_of
 from trimtab.formats.logs.reader import MAX_DAMAGED_LINES
 from trimtab.formats.logs.rows import MAX_LOG_BYTES, MAX_RECORD_VALUES, Lines, Unreadable
 from trimtab.formats.logs.transcript import is_usable_id
@@ -37,7 +37,7 @@ class Bookmark(Struct):
 
 class FileBills(Struct, omit_defaults=True):
     mark: Mark | None
-    bills: list[Bill] = []
+    bills: list[SessionBill] = []
     damaged_lines: list[int] = []
     bookmark: bytes = b""  # It stays encoded, because few files grow between two runs.
 

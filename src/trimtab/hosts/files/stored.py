@@ -7,7 +7,7 @@ from pathlib import Path
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log, Request
 from trimtab.context.redaction import Redaction
-from trimtab.formats.logs.bills import Bill, billed
+from trimtab.formats.logs.bills import SessionBill, billed
 from trimtab.sessions.catalog import Listing
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
@@ -61,9 +61,9 @@ class StoredConversations:
         return session
 
 
-def stored_bill(holding: Holding, requests: Iterable[Request]) -> Bill:
+def stored_bill(holding: Holding, requests: Iterable[Request]) -> SessionBill:
     profile = holding.profile
-    return Bill(
+    return SessionBill(
         holding.key.id,
         agent_of(holding),
         profile.project,

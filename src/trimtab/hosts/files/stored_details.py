@@ -4,20 +4,22 @@ from collections.abc import Collection
 
 import msgspec
 
-from trimtab.formats.logs.bills import Bill
-from trimtab.hosts.files.index import Record
+from trimtab.formats.logs.bills import SessionBill
+from trimtab.hosts.files.index import IndexRecord
 from trimtab.hosts.files.skimming import FileBills, encode
 from trimtab.hosts.files.stored import StoredConversations, agent_of, stored_bill
 from trimtab.store.archive import Holding
 
 
-def stored_record(store: StoredConversations, holding: Holding, earlier: Record | None) -> tuple[Record, Bill]:
+def stored_record(
+    store: StoredConversations, holding: Holding, earlier: IndexRecord | None
+) -> tuple[IndexRecord, SessionBill]:
     """The earlier record serves for as long as the conversation has not changed."""
     mark = (holding.revision, round(holding.updated * 1e9))
     if earlier and earlier.mark == mark and (read := earlier.file_bills()):
         return earlier, read.bills[0]
     bill = stored_bill(holding, (sent.request for sent in store.log(holding).requests))
-    return Record(mark, msgspec.Raw(encode(FileBills(mark, [bill])))), bill
+    return IndexRecord(mark, msgspec.Raw(encode(FileBills(mark, [bill])))), bill
 
 
 def read_stored_details(store: StoredConversations, holding: Holding, copies: Collection[int]) -> bytes:
