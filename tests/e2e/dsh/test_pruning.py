@@ -147,8 +147,11 @@ def test_habits_from_dsh_jev_prune_and_the_hosts_automatic_compaction(rig):
         seen = chat.say("Read some.", *reads(7), use("jev_prune_now"), use("jev_prune_status"))
         assert sum(tool.startswith("jev_") for tool in seen.tools) == 5
         assert MARKER.search(seen.text) and "1 rewrite" in seen.texts("result")[-1]
+        chat.command("/trimtab resume")
+        chat.say("One more step.")
+        chat.command("/trimtab pause")
         beat = json.loads(heartbeat.read_text())
-        assert (beat["sessionId"], beat["config"]["head_chars"], beat["gate"]["threshold"]) == ("habits", 120, 409_200)
+        assert (beat["sessionId"], beat["config"]["head_chars"], beat["gate"]["threshold"]) == ("habits", 120, 22_000)
         assert "wording in the plugin's config no longer applies" in dsh.stderr
 
         assert SUMMARY in chat.say("Read on.", *map(read, range(7, 24))).text

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.dsh.model import use
-from tests.e2e.dsh.rig import NEW, NOISY_ROWS, Rig, read, wait_for
+from tests.e2e.dsh.rig import NOISY_ROWS, read, wait_for
 from tests.e2e.dsh.web import open_dsh, send, wrapped_dsh
 from tests.support.browser import act, chromium, confirm, console_errors
 
@@ -21,13 +21,12 @@ FIND_CHILD = use(
 )
 
 
-@pytest.fixture(scope="module")
-def address(tmp_path_factory, model):
-    rig = Rig(NEW, tmp_path_factory.mktemp("web"), model)
+@pytest.fixture
+def address(new_rig):
     uploading = [row for row in NOISY_ROWS if row != "session-log-deepseek"]  # to the scripted model
-    with wrapped_dsh(rig, "--jev-tools", noisy=uploading) as address:
+    with wrapped_dsh(new_rig, "--jev-tools", noisy=uploading) as address:
         yield address
-    assert not list(rig.folder.glob("dsh home/**/*trimtab*")), "wrap installs nothing"
+    assert not list(new_rig.folder.glob("dsh home/**/*trimtab*")), "wrap installs nothing"
 
 
 @pytest.fixture(scope="module")
@@ -84,12 +83,9 @@ def test_a_message_arrives_and_a_delete_goes_from_pending_to_applied(address, br
 
 
 def start_conversation(browser, address, model, question, *replies, **options):
-    """A new conversation with one finished turn, and its Context tab. The last reply is a text."""
+    """A conversation with one finished turn, and its Context tab. The last reply is a text."""
     page = open_dsh(browser, address, **options)
-    welcome, new = page.get_by_role("button", name="Continue"), page.get_by_role("button", name="New session").first
-    page.add_locator_handler(welcome, lambda: welcome.click())
-    new.click()
-    expect(page.get_by_role("treeitem", name="New Session", selected=True)).to_be_visible()
+    page.get_by_role("button", name="Continue").click()
     model.script[:] = replies
     send(page, question)
     expect(page.get_by_text(replies[-1])).to_be_visible()

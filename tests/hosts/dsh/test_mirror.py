@@ -1,77 +1,17 @@
 """The child's decisions, on logs that the test writes as the plugin would."""
 
-import copy
-import json
 import time
 
-import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tests.formats.dsh.rows import Rows
-from trimtab.context.check import HostCapabilities
+from tests.hosts.dsh.plugin import Plugin, history, reading
 from trimtab.context.message import Role, Source
 from trimtab.editing import operations as ops
-from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S, Mirror
-from trimtab.hosts.dsh.protocol import Prompt, StepAnswer, Update
+from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S
+from trimtab.hosts.dsh.protocol import Prompt, StepAnswer
 from trimtab.sessions.session import Session
-from trimtab.settings.schema import Settings
-from trimtab.store.sessions import SessionKey, Store
-
-
-class Plugin:
-    def __init__(self, rows, **settings):
-        settings = Settings(apply_for_real=True, **settings)
-        self.rows, self.session = rows, Session(SessionKey("dsh", "s"), HostCapabilities(), settings, Store(None))
-        self.mirror = Mirror(self.session, rows.header)
-        self.sync()
-
-    def sync(self):
-        start = self.mirror.reader.next_seq
-        self.mirror.update(Update(self.rows.header, start, copy.deepcopy(self.rows.events[start:]), live=True))
-
-    def do(self, operation, *arguments):
-        return self.session.perform(operation(*arguments, session_id="s")).code
-
-    def segment(self, words):
-        return next(
-            self.session.view.segment_id(message) for message in self.session.log.surface if message.text == words
-        )
-
-    def run_step(self):
-        """A turn's first hooks. Gives what was logged."""
-        self.rows.start_turn()
-        logged, step = [], StepAnswer(ask="again")
-        while step.ask != "no_more":
-            if step.ask == "in_step":
-                self.rows.start_step()
-            self.sync()
-            step = self.mirror.step([])
-            for patch in json.loads(json.dumps(msgspec.to_builtins(step.patches))):
-                self.rows.commit(patch)
-                logged += patch["events"]
-        self.rows.add("turn/end", {"turn": self.rows.turn})
-        self.sync()
-        return logged
-
-    @property
-    def reading(self):
-        return reading(self.session.log.surface)
-
-
-def reading(messages):
-    return [(message.origin, message.role, message.source, message.blocks, message.call_id) for message in messages]
-
-
-def history(version=4):
-    rows = Rows(version)
-    for turn in "abc":
-        rows.ask(f"Question {turn}.")
-        rows.reply(f"Looking {turn}.", f"left {turn}", f"right {turn}")
-        rows.reply(f"Answer {turn}.")
-    return rows
-
 
 MOVES = st.lists(st.tuples(st.sampled_from(["replace", "delete", "rollback", "undo"]), st.integers(0, 40)), max_size=8)
 

@@ -17,7 +17,8 @@ from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.sessions.session import Session
 from trimtab.settings.loading import SettingsError, load, print_warning, store_path
 from trimtab.settings.schema import Settings
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 from trimtab.tools.definitions import run_tool
 from trimtab.tools.status import COMMAND_HINT, ENGLISH, Phrasebook, run_command
 
