@@ -1,0 +1,111 @@
+"""What the three adapters share.
+
+One agent object serves many conversations at once, so an adapter holds no history of its own. Each model call brings
+its whole history, and the engine finds the conversation that it continues, as it does behind the proxy.
+"""
+
+import os
+import threading
+import time
+from collections import OrderedDict
+from collections.abc import Iterable, Mapping
+from typing import ClassVar
+
+from trimtab.context.usage import Usage
+from trimtab.formats.wire.content import Object
+from trimtab.formats.wire.dialect import Dialect, tool_name
+from trimtab.formats.wire.replies import Reply
+from trimtab.hosts.library.messages import plain_messages
+from trimtab.hosts.library.service import library_service
+from trimtab.hosts.library.trimmer import Savings
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.stored_session import StoredSession
+from trimtab.sessions.turn import Turn
+from trimtab.tools.definitions import CONTEXT_TOOLS, RESTORE_TOOL, run_tool
+
+TOOL_NAMES = frozenset(tool.name for tool in CONTEXT_TOOLS)
+MAX_REMEMBERED_CALLS = 10_000
+UNKNOWN_CALLER = "trimtab cannot tell which conversation this call comes from. Call the tool once more."
+
+
+class Adapter:
+    """`window` is the tokens that a prompt may hold. `store` is a file or a `postgresql://` address.
+
+    Any other keyword is a setting, such as `soft_limit`.
+    """
+
+    framework: ClassVar[str]
+
+    def __init__(
+        self, *, window: int | None = None, store: str | os.PathLike[str] | None = None, **settings: object
+    ) -> None:
+        if window is not None and window <= 0:
+            raise ValueError(f"window must be above 0, not {window}")
+        self._conversations, self._window = library_service(store, settings).of(), window
+        self._sessions_by_call: OrderedDict[str, str | None] = OrderedDict()  # The oldest tool call comes first.
+        self._last_session_id: str | None = None
+        self._lock = threading.Lock()
+
+    def savings(self, thread: str | None = None) -> Savings:
+        """What pruning has saved in the conversation of this thread, or else in the one that was active last."""
+        with self._conversations.lock:
+            return Savings.of(self._session(None if thread else self._last_session_id, thread))
+
+    def begin(self, dialect: Dialect, body: Object, thread: str | None = None) -> "ModelCall":
+        body = body | {dialect.history_key: plain_messages(dialect.items(body))}
+        has_tool = any(tool_name(tool) == RESTORE_TOOL for tool in dialect.tools(body))
+        caller = Caller(
+            self.framework, thread, restore_tool=RESTORE_TOOL if has_tool else None, window_tokens=self._window
+        )
+        return ModelCall(self, body, Turn(self._conversations, dialect, body, caller).begin(time.time()))
+
+    def remember(self, session_id: str, call_ids: Iterable[str]) -> None:
+        """Note which conversation made these tool calls, so that a restore tool reads that one and no other."""
+        with self._lock:
+            self._last_session_id = session_id
+            for call_id in call_ids:
+                # Some local servers number their calls, so two conversations can wait on the same id.
+                is_shared = self._sessions_by_call.get(call_id, session_id) != session_id
+                self._sessions_by_call[call_id] = None if is_shared else session_id
+            while len(self._sessions_by_call) > MAX_REMEMBERED_CALLS:
+                self._sessions_by_call.popitem(last=False)
+
+    def run_tool(
+        self, name: str, arguments: Mapping[str, object], call_id: str | None, thread: str | None = None
+    ) -> str:
+        with self._lock:
+            session_id = self._sessions_by_call.get(call_id or "")
+            if session_id:
+                del self._sessions_by_call[call_id or ""]
+        with self._conversations.lock:
+            session = self._session(session_id, thread)
+            return run_tool(session, name, arguments) if session else UNKNOWN_CALLER
+
+    def _session(self, session_id: str | None, thread: str | None) -> StoredSession | None:
+        conversations = self._conversations
+        if session_id:
+            return conversations.session(session_id)
+        return next(iter(conversations.load(conversations.index.of_thread(thread, 1))), None) if thread else None
+
+
+class ModelCall:
+    """Send `pruned`. After an error, send it again while `should_retry` says so. After a reply, call `finish`."""
+
+    def __init__(self, adapter: Adapter, request: Object, turn: Turn) -> None:
+        self._adapter, self.request, self._turn = adapter, request, turn
+        self._sent_at = time.time()
+
+    @property
+    def pruned(self) -> Object:
+        return self._turn.body or self.request
+
+    def should_retry(self, error: Exception) -> bool:
+        """Every framework passes on the status and the text of the provider's refusal."""
+        status = getattr(error, "status_code", None)
+        return isinstance(status, int) and self._turn.refused(time.time(), status, str(error).encode(errors="replace"))
+
+    def finish(self, usage: Usage | None, calls: Iterable[tuple[str, str]]) -> None:
+        """`calls` are the id and the tool's name of each call in the reply."""
+        self._turn.finish(time.time(), Reply(usage=usage), self._sent_at)
+        if session := self._turn.session:
+            self._adapter.remember(session.id, [call_id for call_id, tool in calls if tool in TOOL_NAMES])

@@ -1,0 +1,1 @@
+"""trimtab as a callback of the LiteLLM proxy."""
