@@ -3,10 +3,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from msgspec import structs
 
-from tests.support.build import call, listing, person, reply, session_of, step
+from tests.support.build import call, listing, message, person, reply, session_of, step
 from tests.support.sizes import Conversation
 from trimtab.context.change import Change, Reason
 from trimtab.context.log import Log, Request
+from trimtab.context.message import Role, Source, Text
 from trimtab.context.usage import Usage
 from trimtab.reports.replay import replay
 
@@ -111,3 +112,16 @@ def test_bound_reasoning_goes_with_a_rewrite_as_it_does_behind_the_proxy():
     reasoning = [cut.freed_tokens for cut in first.cuts if cut.kind is Reason.OLD_REASONING]
     assert set(reasoning) == {300}
     assert outcome.steps[first.request].plain.tokens - outcome.steps[first.request].pruned.tokens == first.freed_tokens
+
+
+def test_a_recorded_compaction_sets_no_limit_at_the_pruned_size():
+    def later_rewrites(source):
+        talk = Conversation(fixed=0)
+        talk.step(12)
+        span = tuple(old.id for old in talk.log.surface)
+        summary = message(Role.USER, source, Text("So far."))
+        talk.log.append(Change(batch="host", reason=Reason.COMPACTION, span=span, messages=(summary,)))
+        talk.step(12)
+        return [(one.request, one.reason) for one in replay(session_of(*talk.log.entries)).rewrites]
+
+    assert later_rewrites(Source.SUMMARY) == later_rewrites(Source.PERSON)

@@ -10,7 +10,7 @@ from trimtab.context.change import PRUNING, Change, Reason
 from trimtab.context.check import HostCapabilities
 from trimtab.context.families import binds_reasoning, can_drop_reasoning
 from trimtab.context.log import Applied, Log, Request
-from trimtab.context.message import Call, Message
+from trimtab.context.message import Call, Message, Source
 from trimtab.context.pairing import pairs
 from trimtab.pruning.accounting.settled import wanted_marks
 from trimtab.sessions.session import Session
@@ -102,6 +102,9 @@ class Twin:
         after = [recorded[old] for old in ids[len(before) :] if old not in span]
         # Pruning that the log holds already is part of the session as it ran.
         reason = Reason.COMPACTION if change.reason in PRUNING else change.reason
+        if any(message.source is Source.SUMMARY for message in change.messages):
+            # The agent compacted at the unpruned size. The twin must not take its own smaller size for the limit.
+            reason = Reason.HOST
         messages = (*before, *change.messages, *after)
         self.session.buffer([structs.replace(change, reason=reason, span=_ids(touched), messages=messages)])
 
