@@ -7,14 +7,16 @@ from html import unescape
 from pathlib import Path
 
 import pytest
+from msgspec import structs
 
 import trimtab
-from tests.support.build import person, prompt, session_of
+from tests.support.build import person, prompt, reply, session_of
 from tests.support.page import BEARER, read_step, request, serving, small_session
 from trimtab.analysis.composition import PARTS
 from trimtab.analysis.timeline import Point
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
+from trimtab.context.message import Reasoning
 from trimtab.context.prices import LimitSource
 from trimtab.editing.operations import PruneNow
 from trimtab.sessions.catalog import Listing
@@ -207,3 +209,18 @@ def test_a_past_request_shows_nothing_that_it_did_not_hold():
 
 def test_a_cost_too_small_to_print_is_not_also_called_approximate():
     assert (figures.about(figures.usd(0.00001)), figures.about(figures.usd(0.5))) == ("<$0.0001", "≈$0.50")
+
+
+def test_dropped_reasoning_is_named_and_is_not_offered_back():
+    thought = reply("Done.", Reasoning("Let me think. " * 50))
+    bare = structs.replace(thought, id="bare", blocks=thought.blocks[:1])
+    cut = Change(batch="b", reason=Reason.OLD_REASONING, span=(thought.id,), messages=(bare,))
+    with serving(session_of(person("Go."), request(), thought, cut, request())) as site:
+        assert "reasoning dropped" in site.html() and 'data-do="bringBack"' not in site.html()
+        assert "Old reasoning" in site.html(tab="pruning")
+
+
+def test_a_dry_run_keeps_its_controls_and_says_what_pruning_would_save():
+    with serving(small_session(dry_run=True)) as site:
+        html = site.html(tab="pruning")
+    assert all(words in html for words in ("Pruning would save", "What pruning would have done", "Prune now"))

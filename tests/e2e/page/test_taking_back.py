@@ -200,3 +200,26 @@ def test_a_key_is_pointed_out_and_redacted_everywhere(english, is_live):
     replies = [site.post("getState").text, site.fetch("/ctm/text?session=s&segment=seg-13").text]
     assert not any(KEY in text for text in views + replies)
     assert "Nothing matches." in site.html(q=KEY[3:])
+
+
+def test_a_rollback_to_a_call_an_undone_bring_back_and_a_reset_do_what_they_say(english):
+    site = english.serve(small_session(apply_for_real=True, compact_receipts=False))
+    site.state("pruneNow")
+    site.step()
+    page = english.open(site.address())
+    trimmed = page.locator(".segment.tool", has_text="src/alpha.py")
+    trimmed.locator("[data-do=bringBack]").click()
+    confirm(page)
+    site.step()
+    expect(trimmed).to_have_attribute("data-stage", "applied")
+    page.locator("#undo").click()
+    confirm(page)
+    expect(page.locator(".badge.pinned")).to_have_count(0)
+    act(page, "seg-9", "rollback")
+    confirm(page)
+    site.state("delete", segmentId="seg-7")
+    assert "The lexer is fine." not in site.step()
+    page.locator("[data-tab=history]").click()
+    page.locator("[data-do=reset]").click()
+    confirm(page)
+    expect(page.locator(".trashed [data-do=revert]")).to_have_count(1)
