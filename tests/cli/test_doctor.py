@@ -88,3 +88,18 @@ def test_a_damaged_dsh_plugin_comes_with_its_remedy(doctor, tmp_path):
     assert doctor()[0] == ""
     next(tmp_path.glob(".dsh/profiles/web/node_modules/*/index.js")).unlink()
     assert "trimtab dsh install --profile web" in doctor()[0]
+
+
+def test_a_store_on_a_network_file_system_is_a_problem(doctor, home, monkeypatch, tmp_path):
+    mounts = tmp_path / "mounts"
+    monkeypatch.setattr("trimtab.cli.checkup.MOUNTS", mounts)
+    for kind, is_problem in (("nfs4", True), ("ext4", False)):
+        mounts.write_text(f"server:/ / nfs rw 0 0\nserver:/homes {home.parent} {kind} rw 0 0\n")
+        assert ("network file system" in doctor()[0]) == is_problem
+
+
+def test_keep_days_is_mentioned_once_the_store_is_large(doctor, store, monkeypatch):
+    assert "keep_days" not in doctor()[1]
+    monkeypatch.setattr("trimtab.store.expiry.LARGE_STORE_BYTES", 1000)
+    assert "keep_days" in doctor()[1]
+    assert "keep_days" not in doctor(TRIMTAB_KEEP_DAYS="30")[1]

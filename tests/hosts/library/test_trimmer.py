@@ -1,9 +1,11 @@
+import asyncio
 import copy
 import json
 import re
 
 import pytest
-from anthropic.types import TextBlock
+from anthropic.types import TextBlock, Usage
+from openai.types import CompletionUsage
 
 from tests.support.provider import PATHS, Provider, Seen
 from tests.support.proxy import APIS, Agent, file_text, reading
@@ -100,3 +102,37 @@ def test_an_sdks_objects_are_taken_and_other_input_is_refused():
             Trimmer().trim(wrong)
     with pytest.raises(ValueError, match="window"):
         Trimmer(window=0)
+
+
+@pytest.mark.parametrize(
+    "usage",
+    [
+        {"input_tokens": 100, "cache_read_input_tokens": 39_900, "output_tokens": 5},
+        {"input_tokens": 40_000, "input_tokens_details": {"cached_tokens": 39_000}, "output_tokens": 5},
+        {"prompt_tokens": 40_000, "completion_tokens": 5},
+        Usage(input_tokens=40_000, output_tokens=5),
+        CompletionUsage(prompt_tokens=40_000, completion_tokens=5, total_tokens=40_005),
+    ],
+)
+def test_the_providers_usage_in_any_shape_gives_the_prompts_size(usage, provider):
+    agent = Agent(None)
+    run(agent, Trimmer(enabled=False), provider, 12)
+    for reported, is_pruned in ((None, False), (usage, True)):
+        trimmer = Trimmer(window=38_000, cache=CachePrices(hit=0, write=100, ttl_s=1e6))
+        assert trimmer.trim(agent.history[:-2]) == agent.history[:-2]
+        assert (trimmer.trim(agent.history, last_usage=reported) != agent.history) == is_pruned
+    with pytest.raises(ValueError, match="last_usage"):
+        trimmer.trim(agent.history, last_usage={"tokens": 5})
+
+
+def test_settings_as_arguments_the_async_form_and_the_savings(provider, monkeypatch):
+    monkeypatch.setenv("TRIMTAB_ENABLED", "false")
+    agent, trimmer = Agent(None), Trimmer("claude-sonnet-4-6", enabled=True, soft_limit=10_000)
+    assert trimmer.savings().tokens == 0
+    last = run(agent, trimmer, provider, 20)[-1]
+    saved = trimmer.savings()
+    assert last.markers and saved.tokens > 10_000 and saved.rewrites >= 1
+    assert saved.net_usd == pytest.approx(saved.net_tokens * 3 / 1e6, abs=1e-5)
+    assert last.markers[0] in json.dumps(asyncio.run(trimmer.atrim(agent.history)))
+    with pytest.raises(ValueError, match="soft_limit"):
+        Trimmer(soft_limt=5)
