@@ -13,7 +13,7 @@ _MODULES = {"CachePrices": "trimtab.context.prices", "Trimmer": "trimtab.hosts.l
 
 
 def __getattr__(name: str) -> object:
-    # Lazy, so that the command line does not pay for the engine before it needs it.
+    # The import waits until here, so that the command line does not pay for the engine before it needs it.
     if name not in _MODULES:
         raise AttributeError(f"module 'trimtab' has no attribute {name!r}")
     return getattr(import_module(_MODULES[name]), name)

@@ -48,7 +48,7 @@ async def run_proxy(settings: Settings, port: int, upstream: str | None) -> None
     async with _serving(settings, routes, port, "proxy", _say) as served:
         served.proxy.limits_of = InstalledLimits(os.environ)
         lines = f"ANTHROPIC_BASE_URL={served.root}\nOPENAI_BASE_URL={served.root}/v1\nThe page: {served.page}"
-        asyncio.get_running_loop().call_soon(click.echo, lines)  # once the signal handlers are in place
+        asyncio.get_running_loop().call_soon(click.echo, lines)  # The signal handlers are in place by then.
         await until_stopped()
 
 
@@ -57,7 +57,7 @@ async def run_wrapped(settings: Settings, name: str, args: Sequence[str], *, por
     if program is None:
         raise TrimtabError(f"There is no program {name!r} on PATH. trimtab knows dsh, {', '.join(AGENTS)}.")
     agent, routes, run = AGENTS.get(Path(name).stem.lower()), Routes(), secrets.token_hex(8)
-    # -P, so that a folder named trimtab in the user's project is not imported.
+    # With -P, a folder named trimtab in the user's project is not imported.
     mcp = [
         sys.executable,
         "-P",
@@ -69,7 +69,7 @@ async def run_wrapped(settings: Settings, name: str, args: Sequence[str], *, por
         "--store",
         str(store_path(os.environ).absolute()),
     ]
-    logging.disable()  # the terminal is the agent's; the page and the last line tell of problems
+    logging.disable()  # The terminal is the agent's. The page and the last line tell of problems.
     with tempfile.TemporaryDirectory(prefix="trimtab-") as scratch:
         async with _serving(settings, routes, port, f"wrap {name}", lambda _: None) as served:
             start = Start(program, args, os.environ, served.root, routes, mcp, Path(scratch))
@@ -91,7 +91,7 @@ async def _serving(
     settings: Settings, routes: Routes, port: int, command: str, warn: Callable[[str], None]
 ) -> AsyncIterator[Served]:
     path, token, app = store_path(os.environ), page_token(settings), web.Application()
-    logging.getLogger("aiohttp.server").disabled = True  # it quotes the headers of a malformed request, keys and all
+    logging.getLogger("aiohttp.server").disabled = True  # It would quote a malformed request's keys.
     sys.setswitchinterval(THREAD_SWITCH_S)
     with closing(Service(HOST, settings, Store(path))) as service, expiring(service.store, settings.keep_days):
         add_page(app, service.of(), settings, token)

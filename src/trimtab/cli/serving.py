@@ -41,7 +41,7 @@ def open_in_browser(address: str) -> None:
     import threading
     import webbrowser
 
-    # On its own thread, because `webbrowser` waits for some browsers to exit.
+    # It runs on its own thread, because `webbrowser` waits for some browsers to exit.
     threading.Thread(target=webbrowser.open, args=(address,), daemon=True).start()
 
 
@@ -96,7 +96,7 @@ def serve(app: "web.Application", token: str, *, port: int, open_browser: bool, 
     async def run() -> None:
         async with listening(app, port) as root:
             address = page_address(root, token, session_id)
-            # Once the signal handlers are in place, so that a script may stop the server as soon as it has the address.
+            # This runs once the signal handlers are in place, since a script may stop the server right after.
             asyncio.get_running_loop().call_soon(announce, address)
             await until_stopped()
 

@@ -18,7 +18,7 @@ from trimtab.hosts.server.edit_watch import EditWatch
 from trimtab.hosts.server.mcp_http import McpEndpoint
 from trimtab.hosts.server.owners import Owners
 from trimtab.hosts.server.telemetry import ContentFreeFormatter, Telemetry, note_owner
-from trimtab.hosts.server.tokens import Purpose, issue
+from trimtab.hosts.server.tokens import TokenKind, issue
 from trimtab.sessions.memory import Memory
 from trimtab.sessions.service import Service
 from trimtab.settings.schema import Settings
@@ -84,7 +84,7 @@ def _application(service: Service, owners: Owners, watch: EditWatch, routes: Rou
 
     async def link(request: web.Request) -> web.Response:
         owner = owner_of_program(request)
-        return web.json_response({"owner": owner, "path": f"/ctm/view?token={issue(owners, Purpose.LINK, owner)}"})
+        return web.json_response({"owner": owner, "path": f"/ctm/view?token={issue(owners, TokenKind.LINK, owner)}"})
 
     tools = McpEndpoint(lambda request: service.of(owner_of_program(request)))
     app.cleanup_ctx.append(tools.running)

@@ -18,7 +18,7 @@ class CachePrices:
             raise ValueError(f"cache prices and lifetime must be numbers from 0 up, not {self}")
 
 
-# For an unknown model: hits so cheap and lasting that a rewrite seldom pays.
+# An unknown model gets a cache so cheap and lasting that a rewrite seldom pays.
 CAUTIOUS_CACHE = CachePrices(hit=0.02, write=1.25, ttl_s=6 * 3600)
 
 
@@ -26,13 +26,13 @@ class LimitSource(StrEnum):
     """Where a limit on the prompt's size was learned."""
 
     SETTING = "setting"
-    REFUSAL = "refusal"  # the provider refused a longer prompt
-    ACCEPTED = "accepted"  # the provider accepted a prompt that was longer than the window believed until then
-    SERVER = "server"  # a local server stated it
-    CLIENT = "client"  # the agent's request, log, settings or catalogue of models
-    COMPACTION = "compaction"  # the agent was seen to compact at this size
+    REFUSAL = "refusal"  # The provider refused a longer prompt.
+    ACCEPTED = "accepted"  # The provider accepted a longer prompt than the table allows.
+    SERVER = "server"  # A local server stated it.
+    CLIENT = "client"  # The agent's request, log, settings or catalogue of models shows it.
+    COMPACTION = "compaction"  # The agent was seen to compact at this size.
     TABLE = "table"
-    FAMILY = "family"  # the table's entry for a related model
+    FAMILY = "family"  # The table gives it for a related model.
 
 
 @dataclass(frozen=True)
@@ -40,13 +40,13 @@ class Model:
     """What pruning and the page need to know about a model. None means unknown."""
 
     name: str | None = None
-    window_tokens: int | None = None  # what a prompt may use: reserved output is already taken off
+    window_tokens: int | None = None  # A prompt may hold this much. The reply's share is already taken off.
     cache: CachePrices = CAUTIOUS_CACHE
-    caches_any_prefix: bool = False  # otherwise a hit needs a whole earlier request as its prefix
+    caches_any_prefix: bool = False  # Otherwise a hit needs a whole earlier request as its prefix.
     input_usd_per_mtok: float | None = None
     output_usd_per_mtok: float | None = None
     window_source: LimitSource | None = None
-    compacts_at_tokens: int | None = None  # the prompt size at which the agent compacts its history
+    compacts_at_tokens: int | None = None  # The agent compacts its history at this size.
     compaction_source: LimitSource | None = None
 
     @property

@@ -14,21 +14,22 @@ from trimtab.context.message import Message, Role, Source
 from trimtab.context.pairing import pairs
 from trimtab.context.surface import Surface
 
-EXACT_MESSAGES = 2000  # in a longer history a message that is often repeated anchors no match, which would be quadratic
+# In a longer history, a message that is often repeated cannot start a match, since trying each copy is quadratic.
+EXACT_MESSAGES = 2000
 STAND_INS = (Source.RECEIPT, Source.PLACEHOLDER)
 
 
 class Alignment:
-    """Which of the messages after a divergence the session has had before, and where they stood."""
+    """It compares two histories from where they part: `old` is the session's, and `new` is the request's."""
 
     def __init__(self, old: Sequence[Message], new: Sequence[Message], digests: tuple[list[bytes], list[bytes]]):
         self.old, self.new = old, new
-        self.same: dict[int, int] = {}  # positions in `old`, by position in `new`
+        self.same: dict[int, int] = {}  # This maps a position in `new` to that of the same message in `old`.
         self.summary_at = max((at for at, message in enumerate(new) if message.source is Source.SUMMARY), default=-1)
         for old_at, new_at, size in SequenceMatcher(
             None, *digests, autojunk=len(new) > EXACT_MESSAGES
         ).get_matching_blocks():
-            # Alone, the same words from the person prove nothing: they may have typed them again.
+            # A match must hold a reply, because a person may have typed the same words again.
             if new_at < self.summary_at or any(m.role is Role.ASSISTANT for m in new[new_at : new_at + size]):
                 self.same.update(zip(range(new_at, new_at + size), range(old_at, old_at + size), strict=True))
         if self.summary_at in self.same:
@@ -37,18 +38,18 @@ class Alignment:
 
     @property
     def is_rewrite(self) -> bool:
-        """The conversation goes on from where it was. Otherwise the client has gone back."""
+        """Whether the conversation goes on from where it was. Otherwise the client has gone back."""
         replied = [any(message.role is Role.ASSISTANT for message in side) for side in (self.old, self.new)]
         return bool(self.same) or self.summary_at >= 0 or replied == [False, True]
 
     @property
     def reason(self) -> Reason:
-        """What a compaction hid can be searched and restored. What was abandoned cannot."""
+        """The reason decides what the model may restore: what a compaction hid, but not what was abandoned."""
         cleared = bool(self.same) and any(self.new[at].role is Role.TOOL for at in self.altered)
         return Reason.COMPACTION if self.summary_at >= 0 or cleared else Reason.HOST
 
     def _altered(self) -> dict[int, int]:
-        """Messages that the client sends in other words than before."""
+        """This is like `same`, for the messages that the client now sends in other words."""
         old_calls, new_calls = ({at: head for head, at, _ in pairs(side)} for side in (self.old, self.new))
         results = {(old_calls.get(at), m.call_id): at for at, m in enumerate(self.old) if m.role is Role.TOOL}
         found: dict[int, int] = {}
@@ -56,7 +57,7 @@ class Alignment:
             if at in self.same:
                 continue
             if message.role is Role.TOOL:
-                head = new_calls.get(at)  # None where the call stands before the divergence
+                head = new_calls.get(at)  # It is None if the call stands in the shared start.
                 twin = results.get((head if head is None else self.same.get(head, -1), message.call_id))
             elif message.role is Role.ASSISTANT:
                 twin = 0 if at == 0 and len(self.old) == 1 and _is_same_reply(self.old[0], message) else None
@@ -105,7 +106,7 @@ def _taken_back(messages: Sequence[Message], changes: Sequence[Applied]) -> list
 
 
 def stood_for(log: Log) -> dict[str, set[str]]:
-    """The client's messages behind each receipt and placeholder. All are origins."""
+    """For the origin of each receipt and placeholder, the origins of the client's messages that it stands for."""
     behind: dict[str, set[str]] = {}
     for change, _, hidden in log.changes:
         for message in change.messages:
@@ -117,7 +118,7 @@ def stood_for(log: Log) -> dict[str, set[str]]:
 
 
 def projected(surface: Sequence[Message], history: Sequence[Message], old: Collection[str], log: Log) -> list[Message]:
-    """The surface for another history of the client's. `old` are the origins of the one that it had."""
+    """What the surface becomes when the client sends `history` in place of the messages with the origins `old`."""
     alive, behind = {message.origin for message in history}, stood_for(log)
     kept = [m for m in surface if m.source is Source.PROMPT or not alive.isdisjoint(behind.get(m.origin, {m.origin}))]
     shown_at = {message.origin: at for at, message in enumerate(kept, 1)}
@@ -142,11 +143,14 @@ def changes_between(
     opcodes = SequenceMatcher(None, ids, [message.id for message in after], autojunk=False).get_opcodes()
     gaps = [gap for kind, *gap in opcodes if kind != "equal"]
     if reason is Reason.COMPACTION and any(message.source is Source.SUMMARY for message in after) and gaps:
-        gaps = [[gaps[0][0], gaps[-1][1], gaps[0][2], gaps[-1][3]]]  # a summary covers what its own change hides
+        # A summary can restore only what its own change hides, so all the gaps become one.
+        (start, _, first, _), (_, stop, _, last) = gaps[0], gaps[-1]
+        gaps = [[start, stop, first, last]]
     changes = []
     for start, stop, first, last in gaps:
-        wider = start == stop < len(before)  # an empty span would mean the tail
-        span, messages = tuple(ids[start : stop + wider]), tuple(after[first : last + wider])
+        if start == stop < len(before):  # An empty span means the end, so an insertion takes the next message along.
+            stop, last = stop + 1, last + 1
+        span, messages = tuple(ids[start:stop]), tuple(after[first:last])
         changes.append(Change(batch=batch, reason=reason, span=span, messages=messages, time=now))
     return changes
 

@@ -18,7 +18,7 @@ class Listing:
     first_prompt: str = ""
     project: str | None = None
     model: str | None = None
-    time: float | None = None  # of the last activity, in Unix seconds
+    time: float | None = None  # The session was last used then, in Unix seconds.
     size_bytes: int | None = None
     cost_usd: float | None = None
     parent_id: str | None = None
@@ -32,7 +32,7 @@ class Catalog(Protocol):
         return work()
 
     def listings(self) -> Sequence[Listing]:
-        """Newest first."""
+        """The newest come first."""
 
     def session(self, session_id: str) -> Session | None:
-        """None for an unknown id. Raises `TrimtabError` for a session that cannot be read."""
+        """It is None for an unknown id, and raises `TrimtabError` for a session that cannot be read."""

@@ -33,7 +33,7 @@ from trimtab.sessions.forks import inherit
 from trimtab.sessions.memory import Memory
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
-from trimtab.store.conversations import ConversationIndex, Found, Summary
+from trimtab.store.conversations import ConversationIndex, ConversationSummary, Found
 from trimtab.store.database import StoreBusy, StoreError
 from trimtab.store.records import LOCAL_OWNER, SessionKey
 from trimtab.store.sessions import Store
@@ -95,14 +95,14 @@ class Conversations(Catalog):
         return await asyncio.get_running_loop().run_in_executor(self._executor, locked)
 
     def listings(self) -> list[Listing]:
-        summaries: dict[str, Summary] = {}
+        summaries: dict[str, ConversationSummary] = {}
         with suppress(StoreError):  # Each session's own page reports it.
             self._follow_replaced_store()
             summaries = {summary.id: summary for summary in self.index.summaries()}
         for session in self._in_memory():
             if not session.is_stored and (path := session.client_history.path):
                 time = session.log.messages[path[-1].origin].time or 0
-                summaries[session.id] = Summary(session.id, time, len(path), session.profile)
+                summaries[session.id] = ConversationSummary(session.id, time, len(path), session.profile)
         # An agent's side requests, such as for a title, have its thread but none of its tools. They are not listed.
         agent_threads = {profile.thread for *_, profile in summaries.values() if profile.has_tools} - {None}
         return [

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 from trimtab.editing.state import EditState
 from trimtab.store.database import StoreError, Superseded
-from trimtab.store.records import Commit, Cursor, SessionKey, Update
+from trimtab.store.records import Commit, Cursor, SessionKey, StoredUpdate
 from trimtab.store.sessions import Store
 
 STORE_REPLACED = (
@@ -81,10 +81,10 @@ class Persistent:
         self.edit_state = edit_state
         self.notify()
 
-    def _can_take(self, update: Update) -> bool:
+    def _can_take(self, update: StoredUpdate) -> bool:
         return True
 
-    def _take(self, update: Update) -> None:
+    def _take(self, update: StoredUpdate) -> None:
         self.cursor = update.cursor
         if update.edit_state is not None:
             self._stored_edit_state = update.edit_state

@@ -16,7 +16,7 @@ from trimtab.sessions.reasoning import drop_invalidated_reasoning
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError, Superseded
-from trimtab.store.records import Commit, Profile, RequestRecord, SessionKey, Update
+from trimtab.store.records import Commit, Profile, RequestRecord, SessionKey, StoredUpdate
 from trimtab.store.sessions import Store
 
 NOT_MATCHED = "The store could not be read when this request came, so edits that it holds were not applied."
@@ -167,12 +167,12 @@ class StoredSession(Session):
             self.describe(first_prompt=redactor.text(self.profile.first_prompt))
             self.reload(Log(map(redactor.entry, self.log.entries)))
 
-    def _can_take(self, update: Update) -> bool:
+    def _can_take(self, update: StoredUpdate) -> bool:
         """Two processes cannot both have added to the log, or both have changed the edit state."""
         has_own_edits = self.edit_state is not self._stored_edit_state
         return self.is_stored or not (update.entries or update.nodes or (has_own_edits and update.edit_state))
 
-    def _take(self, update: Update) -> None:
+    def _take(self, update: StoredUpdate) -> None:
         if self.is_stored:
             self.profile = update.profile
         self._stored_profile = update.profile

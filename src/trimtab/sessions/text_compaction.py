@@ -100,7 +100,7 @@ def _edited(conversation: StoredSession) -> Iterator[tuple[Message, Message | No
 
 def _with_words(text: str, old: str, new: str) -> str:
     old, at = old.strip(), 0
-    # After a speaker's label, or on a line of its own where the client joined several texts.
+    # A message starts after a speaker's label, or on a line of its own where the client joined several texts.
     opening = re.compile(rf"(?:\]: |\n)\s*(?={re.escape(old[:OPENING_CHARS])})")
     while old and (found := opening.search(text, at)):
         at = found.end()

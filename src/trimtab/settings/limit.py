@@ -23,7 +23,7 @@ class Limit:
         raise ValueError("Expected a share of the window such as 60%, or a token count such as 25000")
 
     def in_tokens(self, window_tokens: int | None) -> int | None:
-        """None for a share of an unknown window."""
+        """It is None for a share of a window that is not known."""
         if self.share is None:
             return self.tokens
         return None if window_tokens is None else int(self.share * window_tokens)

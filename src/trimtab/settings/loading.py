@@ -1,4 +1,4 @@
-"""Defaults, then the TOML file, then `TRIMTAB_<KEY>` variables, then flags."""
+"""Loading the settings. Flags win over `TRIMTAB_<KEY>` variables, those over the TOML file, and that over defaults."""
 
 import difflib
 import sys

@@ -21,7 +21,7 @@ class Found(NamedTuple):
     revision: int
 
 
-class Summary(NamedTuple):
+class ConversationSummary(NamedTuple):
     id: str
     updated: float
     length: int  # The client's history has this many messages.
@@ -97,7 +97,7 @@ class ConversationIndex:
         )
         return {session_id: decode(text, EditState) for session_id, text in rows}
 
-    def summaries(self, since: float = 0) -> list[Summary]:
+    def summaries(self, since: float = 0) -> list[ConversationSummary]:
         """The newest come first."""
         rows = self._database.read(
             "SELECT id, updated, length, profile FROM sessions "
@@ -105,7 +105,10 @@ class ConversationIndex:
             *self._scope,
             since,
         )
-        return [Summary(name, updated, length, decode(profile, Profile)) for name, updated, length, profile in rows]
+        return [
+            ConversationSummary(name, updated, length, decode(profile, Profile))
+            for name, updated, length, profile in rows
+        ]
 
     def _select(self, condition: str, *values: object) -> list[Found]:
         rows = self._database.read(f"SELECT id, revision FROM sessions WHERE {condition}", *self._scope, *values)

@@ -72,7 +72,7 @@ class Cursor(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Update:
+class StoredUpdate:
     """What the store holds beyond a cursor."""
 
     cursor: Cursor

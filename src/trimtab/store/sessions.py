@@ -17,7 +17,7 @@ from trimtab.matching.client_history import HistoryNode
 from trimtab.pruning.plan import Verdict
 from trimtab.store.database import Database, Superseded, Write, placeholders
 from trimtab.store.encoding import column_text, decode, digest_for, encode, images_in, with_images, without_images
-from trimtab.store.records import Commit, Cursor, Profile, SessionKey, Update
+from trimtab.store.records import Commit, Cursor, Profile, SessionKey, StoredUpdate
 from trimtab.store.sqlite import SQLite
 
 __all__ = ["SessionKey", "Store"]
@@ -43,7 +43,7 @@ class Store:
     def close(self) -> None:
         self.database.close()
 
-    def load(self, key: SessionKey, known: Cursor) -> Update | None:
+    def load(self, key: SessionKey, known: Cursor) -> StoredUpdate | None:
         """None means that the store has no such session."""
         session = key.row_key
         rows = self.database.read(_LOAD, session, known.nodes, session, known.entries, known.edit_version, session)
@@ -54,7 +54,9 @@ class Store:
         nodes = [HistoryNode(row[2], row[3], row[6], row[7], row[4]) for row in rows if row[0] == NODE_ROW]
         entries = self._decode_entries([row[4] for row in rows if row[0] == ENTRY_ROW])
         cursor = Cursor(revision, edit_version, known.entries + len(entries), known.nodes + len(nodes))
-        return Update(cursor, decode(profile, Profile), edit_state and decode(edit_state, EditState), entries, nodes)
+        return StoredUpdate(
+            cursor, decode(profile, Profile), edit_state and decode(edit_state, EditState), entries, nodes
+        )
 
     def entries(self, key: SessionKey) -> Sequence[Entry]:
         stored = self.load(key, Cursor())

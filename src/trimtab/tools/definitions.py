@@ -23,7 +23,7 @@ class Tool:
     @property
     def schema(self) -> dict[str, Any]:
         (definition,) = msgspec.json.schema_components([self.arguments])[1].values()
-        # Types and descriptions only: hosts and providers each support their own part of JSON Schema.
+        # Only types and descriptions are given, since hosts and providers each support their own part of JSON Schema.
         properties = {
             name: {key: field[key] for key in ("type", "description") if key in field}
             for name, field in definition["properties"].items()

@@ -15,7 +15,7 @@ from trimtab.web.guard import HEADERS, Guard, Rejection, TokenGuard, read_body
 from trimtab.web.pages import STATIC_FOLDER, Pages
 from trimtab.web.replays import Replays
 
-Handler = Callable[[web.Request, bytes], web.Response]  # it runs through `Catalog.call`, and so maybe in a thread
+Handler = Callable[[web.Request, bytes], web.Response]  # `Catalog.call` runs it, perhaps in a thread.
 STATIC_PATHS = frozenset(f"/ctm/static/{path.name}" for path in STATIC_FOLDER.iterdir())
 
 logger = logging.getLogger(__name__)

@@ -9,7 +9,7 @@ from trimtab.editing import operations as ops
 from trimtab.hosts.server.edit_watch import SEEN_EVERYWHERE_S, EditWatch
 from trimtab.hosts.server.owners import Owners
 from trimtab.hosts.server.telemetry import note_owner
-from trimtab.hosts.server.tokens import Purpose, issue, owner_in
+from trimtab.hosts.server.tokens import TokenKind, issue, owner_in
 from trimtab.sessions.catalog import Catalog
 from trimtab.sessions.service import Service
 from trimtab.web.guard import Guard, Rejection
@@ -27,7 +27,7 @@ class TeamGuard(Guard):
         own_hosts = (request.host, request.headers.get("X-Forwarded-Host"))
         if "Origin" in request.headers and urlsplit(request.headers["Origin"]).netloc not in own_hosts:
             raise Rejection(403, "Other web pages may not use this server.")
-        by_cookie = owner_in(self._owners, Purpose.COOKIE, request.cookies.get(COOKIE, ""))
+        by_cookie = owner_in(self._owners, TokenKind.COOKIE, request.cookies.get(COOKIE, ""))
         owner = self._by_link(request) or self._owners.of_request(request.headers) or by_cookie
         if owner is None:
             raise Rejection(401, "Run `trimtab open --server URL` for a new link, or send your key as a bearer token.")
@@ -38,7 +38,7 @@ class TeamGuard(Guard):
         if owner := self._by_link(request):
             response.set_cookie(
                 COOKIE,
-                issue(self._owners, Purpose.COOKIE, owner),
+                issue(self._owners, TokenKind.COOKIE, owner),
                 path="/ctm",
                 httponly=True,
                 samesite="Lax",
@@ -53,4 +53,4 @@ class TeamGuard(Guard):
                 raise Rejection(503, "The database is away, so this edit may not hold yet. Look again once it is back.")
 
     def _by_link(self, request: web.Request) -> str | None:
-        return owner_in(self._owners, Purpose.LINK, request.query.get("token", ""))
+        return owner_in(self._owners, TokenKind.LINK, request.query.get("token", ""))

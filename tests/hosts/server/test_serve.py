@@ -129,10 +129,10 @@ def test_open_gets_a_link_that_signs_a_browser_in_on_any_replica(hire, replicas,
 
 def test_a_link_expires(monkeypatch):
     owners, now = Owners({"TRIMTAB_SECRET": SECRET}), time.time()
-    token = tokens.issue(owners, tokens.Purpose.LINK, "ann")
+    token = tokens.issue(owners, tokens.TokenKind.LINK, "ann")
     for later_s, owner in ((290, "ann"), (310, None)):
         monkeypatch.setattr(time, "time", lambda later_s=later_s: now + later_s)
-        assert tokens.owner_in(owners, tokens.Purpose.LINK, token) == owner
+        assert tokens.owner_in(owners, tokens.TokenKind.LINK, token) == owner
 
 
 def test_an_open_page_hears_of_a_step_that_another_replica_served(hire, replicas, provider):

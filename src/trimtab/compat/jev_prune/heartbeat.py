@@ -17,7 +17,7 @@ def write_heartbeat(session: Session) -> None:
     if not session.settings.heartbeat_file:
         return
     path = Path(session.settings.heartbeat_file).expanduser()
-    draft = path.with_name(f"{path.name}.tmp")  # so that a reader never sees half a file
+    draft = path.with_name(f"{path.name}.tmp")  # A reader must never see half a file.
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         draft.write_text(json.dumps(_heartbeat(session), indent=1), encoding="utf-8")

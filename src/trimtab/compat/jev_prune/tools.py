@@ -43,7 +43,7 @@ def prune_now(session: Session, _: NoArguments) -> str:
 
 
 def compact_now(session: Session, arguments: CompactArguments) -> str:
-    """Both layers share one batch, since each rewrite costs the cache."""
+    """dsh-jev-prune makes receipts apart from trims. Here they share a batch, since each rewrite loses the cache."""
     blockers = Counter(assessment.receipt_blocker for assessment in session.assessments().values())
     excluded = ", ".join(f"{reason} {count}" for reason, count in blockers.most_common() if reason)
     lines = [f"Results kept out of receipts: {excluded or 'none'}."]

@@ -13,7 +13,7 @@ PROBE_TIMEOUT_S = 5
 
 
 class Running(NamedTuple):
-    address: str  # of the page
+    address: str  # This is the page's address, with its token.
     command: str
     folder: str
     started: float
@@ -22,7 +22,7 @@ class Running(NamedTuple):
 @contextmanager
 def announced(home: Path, address: str, command: str) -> Iterator[None]:
     note = home / "running" / f"{os.getpid()}.json"
-    with suppress(OSError):  # the agent matters more, and the address is printed too
+    with suppress(OSError):  # The agent must start anyway, and the address is printed too.
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         note.parent.mkdir(mode=0o700, exist_ok=True)
         note.touch(mode=0o600)
@@ -35,7 +35,7 @@ def announced(home: Path, address: str, command: str) -> Iterator[None]:
 
 
 def running(home: Path) -> list[Running]:
-    """Those started in this folder first, then the newest. The note of a process that was killed is removed."""
+    """Those started in this folder come first, then the newest. A killed process's note is removed."""
     opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
     found = []
     for note in (home / "running").glob("*.json"):

@@ -53,7 +53,7 @@ class Declined(Exception):
 
 
 @dataclass(frozen=True)
-class ClientRequest:
+class RawRequest:
     url: URL
     headers: CIMultiDict[str]
     data: bytes
@@ -100,7 +100,7 @@ class Proxy:
             conversations, url = self._admit(request)
             headers = passed_on(request.headers, *self._own_headers)
             if dialect and request.method == "POST":
-                sent = ClientRequest(url, with_readable_reply(headers), await _read(request))
+                sent = RawRequest(url, with_readable_reply(headers), await _read(request))
                 started = time.monotonic()
                 turn = await self._begin(request, conversations, dialect, sent, is_side_request=api_path != path)
                 if turn:
@@ -139,7 +139,7 @@ class Proxy:
         request: web.Request,
         conversations: Conversations,
         dialect: Dialect,
-        sent: ClientRequest,
+        sent: RawRequest,
         *,
         is_side_request: bool,
     ) -> Turn | None:
@@ -173,7 +173,7 @@ class Proxy:
         return await self._in_thread(begin)
 
     async def _converse(
-        self, request: web.Request, turn: Turn | None, dialect: Dialect, sent: ClientRequest
+        self, request: web.Request, turn: Turn | None, dialect: Dialect, sent: RawRequest
     ) -> web.StreamResponse:
         if turn is None or turn.session is None:
             return await (await self._send(sent, turn)).relay(request)
@@ -222,7 +222,7 @@ class Proxy:
             if finishing is None:
                 self._later(finish)
 
-    async def _send(self, sent: ClientRequest, turn: Turn | None) -> Answer:
+    async def _send(self, sent: RawRequest, turn: Turn | None) -> Answer:
         headers, data = sent.headers, sent.data
         if turn and (body := turn.body) is not None:
             headers = passed_on(headers, "content-length", "content-encoding")
@@ -254,7 +254,7 @@ async def _read(request: web.Request) -> bytes:
     return b"".join(chunks)
 
 
-def _decoded(sent: ClientRequest) -> Object | None:
+def _decoded(sent: RawRequest) -> Object | None:
     try:
         data = bodies.decompressed(sent.data, sent.headers.get("Content-Encoding", ""))
     except TooLarge:

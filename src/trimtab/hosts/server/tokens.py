@@ -7,22 +7,22 @@ from enum import Enum
 from trimtab.hosts.server.owners import Owners
 
 
-class Purpose(Enum):
+class TokenKind(Enum):
     """Each value is a token's lifetime in seconds."""
 
     LINK = 300
     COOKIE = 12 * 3600
 
 
-def issue(owners: Owners, purpose: Purpose, owner: str) -> str:
-    claim = f"{owner}.{round(time.time()) + purpose.value}"
-    return f"{claim}.{owners.signature(purpose.name, claim)}"
+def issue(owners: Owners, kind: TokenKind, owner: str) -> str:
+    claim = f"{owner}.{round(time.time()) + kind.value}"
+    return f"{claim}.{owners.signature(kind.name, claim)}"
 
 
-def owner_in(owners: Owners, purpose: Purpose, token: str) -> str | None:
-    """None means that the token is forged, was issued for another purpose, or has expired."""
+def owner_in(owners: Owners, kind: TokenKind, token: str) -> str | None:
+    """None means that the token is forged, was issued for another kind, or has expired."""
     claim, _, signature = token.rpartition(".")
-    if not token.isascii() or not hmac.compare_digest(signature, owners.signature(purpose.name, claim)):
+    if not token.isascii() or not hmac.compare_digest(signature, owners.signature(kind.name, claim)):
         return None
     owner, _, expires = claim.partition(".")
     return owner if time.time() < int(expires) else None

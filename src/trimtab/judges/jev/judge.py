@@ -17,9 +17,9 @@ from trimtab.store.database import StoreError, Superseded
 from trimtab.store.sessions import SessionKey, Store
 
 if TYPE_CHECKING:
-    from trimtab.judges.jev.service import Reply
+    from trimtab.judges.jev.service import JevReply
 
-FIRST_PAUSE_S, LONGEST_PAUSE_S = 5.0, 600.0  # after a failure; it doubles
+FIRST_PAUSE_S, LONGEST_PAUSE_S = 5.0, 600.0  # The pause after a failure doubles from the one to the other.
 
 
 class RemoteJudge:
@@ -30,12 +30,12 @@ class RemoteJudge:
         self.model: str | None = None
         self.requests = self.failed_requests = 0
         self._key, self._settings, self._store = key, settings, store
-        self._known: tuple[str, Mapping[str, Verdict]] = ("", {})  # a goal's digest, and the verdicts for it
+        self._known: tuple[str, Mapping[str, Verdict]] = ("", {})  # This is a goal's digest, with its verdicts.
         self._thread: threading.Thread | None = None
         self._pause_s, self._resume_at = 0.0, 0.0
 
     def verdicts(self, log: Log) -> Mapping[str, Verdict]:
-        """Those for the present goal. A new goal starts with none."""
+        """The verdicts for the present goal, which is what the person last asked. A new goal starts with none."""
         goal = short_id(*goal_of(log.surface.messages))
         if self._known[0] != goal:
             self._known = (goal, self._load(goal))
@@ -83,12 +83,12 @@ class RemoteJudge:
                 self.model, failure = reply.model or self.model, failure or reply.failure
         except ImportError:
             failure = "its SDK is missing: install trimtab with the extra `jev`"
-        except Exception as error:  # a traceback from this thread would land in the agent's terminal
+        except Exception as error:  # A traceback from this thread would land in the agent's terminal.
             failure = f"its SDK raised {type(error).__name__}"
         self._pause_s = min(max(2 * self._pause_s, FIRST_PAUSE_S), LONGEST_PAUSE_S) if failure else 0
         self.failure, self._resume_at = failure, time.monotonic() + self._pause_s
 
-    def _replies(self, record: Record, known: Mapping[str, Verdict], settled: frozenset[str]) -> Iterator["Reply"]:
+    def _replies(self, record: Record, known: Mapping[str, Verdict], settled: frozenset[str]) -> Iterator["JevReply"]:
         if questions := record.missing(known, settled):
             from trimtab.judges.jev.service import ask
 

@@ -9,7 +9,7 @@ _PATTERNS = [
     r"-----BEGIN [A-Z ]{0,30}PRIVATE KEY[A-Z ]{0,10}-----(?P<secret>(?s:.*?)(?=-----END|\Z))",
     r"(?i:\b(?:bearer|basic))[ ](?P<secret>[\w.~+/=-]{8,})",
     r"://[^\s:/@]{0,100}:(?P<secret>[^\s@/]{1,200})@",
-    # A name that says so, then its value: in JSON, YAML, a shell or a flag, and maybe escaped once more.
+    # This finds a name such as `password` and its value, in JSON, YAML, a shell or a flag, even if escaped once more.
     r"(?i:secret|token|passw(?:or)?d|passphrase|pwd|credentials?|cookie|(?:api|access|private|auth)[_-]?key|_key)"
     r"""(?:\\?["'])?[ \t]{0,8}(?::=|=>|[:=])[ \t]{0,8}"""
     r"""(?P<secret>\\?"[^"\n]{1,500}"|'[^'\n]{1,500}'|[^\s"',;]{4,})""",

@@ -11,21 +11,21 @@ from trimtab.judges.jev.questions import WORDING, Batch, Question, Record
 from trimtab.settings.schema import Settings
 
 SMALLEST_SHARE = 1 / 32
-HOPELESS = (401, 403, 404)  # every other batch would fail alike
+PERMANENT_STATUSES = (401, 403, 404)  # After one of these, every other batch would fail too.
 
 
 @dataclass(frozen=True)
-class Reply:
+class JevReply:
     scores: dict[Question, float] = field(default_factory=dict)
-    model: str | None = None  # which version answered: an alias may move
+    model: str | None = None  # This is the version that answered, since an alias may move.
     failure: str | None = None
 
 
-def ask(record: Record, questions: list[Question], settings: Settings) -> Iterator[Reply]:
+def ask(record: Record, questions: list[Question], settings: Settings) -> Iterator[JevReply]:
     """One reply for each batch. A batch that fails does not stop the others."""
     key = settings.jev_api_key or os.environ.get("TYPESAFE_API_KEY")
     if not key:
-        yield Reply(failure="there is no key: set TYPESAFE_API_KEY (any value, for a server without keys)")
+        yield JevReply(failure="there is no key: set TYPESAFE_API_KEY (any value, for a server without keys)")
         return
     with _client(key, settings) as client:
         share = 1.0
@@ -39,17 +39,17 @@ def ask(record: Record, questions: list[Question], settings: Settings) -> Iterat
                     share /= 2
                     continue
                 malformed = isinstance(error, sdk.TypeSafeAPIResponseValidationError)
-                # Not the error's own text, which may repeat the key or the state.
-                yield Reply(failure="its reply was malformed" if malformed else f"it answered HTTP {error.status}")
-                if error.status in HOPELESS:
+                # The error's own text is not shown, since it may repeat the key or the state.
+                yield JevReply(failure="its reply was malformed" if malformed else f"it answered HTTP {error.status}")
+                if error.status in PERMANENT_STATUSES:
                     return
             except sdk.TypeSafeAPIConnectionError as error:
-                yield Reply(failure="it timed out" if isinstance(error, TimeoutError) else "it cannot be reached")
+                yield JevReply(failure="it timed out" if isinstance(error, TimeoutError) else "it cannot be reached")
                 return
             questions = questions[len(batch.questions) :]
 
 
-def probe(settings: Settings) -> Reply:
+def probe(settings: Settings) -> JevReply:
     """One question about a made-up message, to see whether the service answers."""
     sample = Message(id="probe", origin="probe", role=Role.USER, source=Source.PERSON, blocks=(Text("Say hello."),))
     return next(ask(Record([sample], settings), [Question(sample.origin, "needed")], settings))
@@ -63,17 +63,17 @@ def _client(key: str, settings: Settings) -> sdk.TypeSafeClient:
         base_url=settings.jev_base_url.rstrip("/").removesuffix("/v1/systemone"),
         timeout=settings.jev_timeout_ms / 1000,
         retry=sdk.RetryPolicy(max_retries=settings.jev_max_retries, backoff_initial=settings.jev_retry_base_ms / 1000),
-        compression=False,  # compatible servers do not all take zstd
+        compression=False,  # Not all compatible servers take zstd.
     )
 
 
-def _ask_batch(client: sdk.TypeSafeClient, batch: Batch) -> Reply:
+def _ask_batch(client: sdk.TypeSafeClient, batch: Batch) -> JevReply:
     response = client.system_one(state=batch.state, questions={q.name: _noul(q) for q in batch.questions})
     # The SDK lets a missing answer and one out of range pass.
     answers = {question: response.nouls.get(question.name) for question in batch.questions}
     scores = {question: answer.noul for question, answer in answers.items() if answer and 0 <= answer.noul <= 1}
     bad = len(answers) - len(scores)
-    return Reply(scores, response.model, f"{bad} of its answers were missing or out of range" if bad else None)
+    return JevReply(scores, response.model, f"{bad} of its answers were missing or out of range" if bad else None)
 
 
 def _noul(question: Question) -> sdk.Noul:
