@@ -165,6 +165,15 @@ def test_the_librarys_sessions_are_known_in_the_usual_store_or_in_a_named_one(ag
     assert "There is no agent's log" in run("report").stderr
 
 
+def test_a_report_reads_a_store_in_postgresql_and_keeps_no_address(postgres, home):
+    url = postgres.new_database()
+    converse(url, "Count the trees", 3)
+
+    assert [day["cost_usd"] for day in json_lines("report", "--store", url)] == [0.003]
+    assert "Where the $0.0030 went" in run("report", "--store", url).stdout
+    assert "postgresql" not in (home / "report-index.json").read_text()
+
+
 def test_a_damaged_store_is_named_and_the_logs_are_still_reported_but_not_exported(log, home):
     write(log, claude_code(CONVERSATION))
     (home / "store.db").write_text("This is no database. " * 99)

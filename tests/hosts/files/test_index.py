@@ -5,6 +5,8 @@ import json
 import pytest
 
 from tests.support.logs import CONVERSATION, LINE_WRITERS, MEASURED_WRITERS, claude_code, jsonl, write
+from trimtab.context.log import Log
+from trimtab.context.usage import Usage
 from trimtab.formats.logs.bills import bill_of
 from trimtab.formats.logs.rows import zstd
 from trimtab.hosts.files import index, skimming
@@ -57,6 +59,14 @@ def test_skimming_real_logs_gives_the_full_readers_bills(corpus):
     assert len(paths) > 50
     for path in paths:
         assert summary(read_bills(path).bills) == fully_read(path), path
+
+
+def test_a_bill_has_the_usage_that_dsh_reports_after_its_request(corpus):
+    for found in candidates([corpus / "dsh", corpus / "dsh-written"], {}):
+        if found.is_expected:
+            (file := LogFile(found.path)).read()
+            (transcript,), (bill,) = file.reader.transcripts, read_bills(found.path).bills
+            assert sum((request.usage for request in bill.requests), Usage()) == Log(transcript.entries).usage
 
 
 @pytest.mark.parametrize("format", ["claude-code", "codex"])

@@ -10,7 +10,7 @@ from typing import Any, ClassVar, TypedDict
 import msgspec
 from msgspec import Struct, field, structs
 
-from trimtab.context.log import Request
+from trimtab.context.log import Measurement, Request
 from trimtab.formats.logs import claude_code_rows, codex_usage
 from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies, ThreadRouter
 from trimtab.formats.logs.codex_usage import Meter
@@ -32,7 +32,12 @@ class SessionBill(Struct, omit_defaults=True):
 
 
 def bill_of(transcript: Transcript) -> SessionBill:
-    logged = (entry for entry in transcript.entries if isinstance(entry, Request))
+    logged: list[Request] = []
+    for entry in transcript.entries:
+        if isinstance(entry, Request):
+            logged.append(entry)
+        elif isinstance(entry, Measurement) and logged:  # DSH may report the last request's usage later.
+            logged[-1] = structs.replace(logged[-1], usage=entry.usage)
     return SessionBill(
         transcript.id,
         transcript.format,

@@ -108,7 +108,8 @@ class ReportSource:
         titles = {}
         for source in self.sources:
             for session_id in {account.session_id for account in source.accounts}.intersection(session_ids):
-                if session_id not in titles:
+                # Whoever reports on a team's store sees no text of its members.
+                if session_id not in titles and not (source.stored and source.stored[1].key.owner):
                     title = read_title(source.path, session_id) if source.path else ""
                     titles[session_id] = source.stored[1].profile.first_prompt if source.stored else title
         redactor = Redactor(tuple(self._redactions))
