@@ -115,13 +115,11 @@ def test_bound_reasoning_goes_with_a_rewrite_as_it_does_behind_the_proxy():
 
 
 def test_a_recorded_compaction_sets_no_limit_at_the_pruned_size():
-    def later_rewrites(source):
-        talk = Conversation(fixed=0)
-        talk.step(12)
-        span = tuple(old.id for old in talk.log.surface)
-        summary = message(Role.USER, source, Text("So far."))
-        talk.log.append(Change(batch="host", reason=Reason.COMPACTION, span=span, messages=(summary,)))
-        talk.step(12)
-        return [(one.request, one.reason) for one in replay(session_of(*talk.log.entries)).rewrites]
+    talk = Conversation(fixed=0)
+    talk.step(12)
+    span = tuple(old.id for old in talk.log.surface)
+    summary = message(Role.USER, Source.SUMMARY, Text("So far."))
+    talk.log.append(Change(batch="host", reason=Reason.COMPACTION, span=span, messages=(summary,)))
+    talk.step(12)
 
-    assert later_rewrites(Source.SUMMARY) == later_rewrites(Source.PERSON)
+    assert {rewrite.reason for rewrite in replay(session_of(*talk.log.entries)).rewrites} == {"pays"}
