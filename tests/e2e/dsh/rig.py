@@ -30,6 +30,7 @@ NOISY_ROWS = [
     "session-title-llm",
 ]
 FILE_COUNT = 30
+PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
 
 
 def executable(version):

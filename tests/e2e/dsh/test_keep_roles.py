@@ -7,9 +7,7 @@ from pydantic import RootModel
 
 from tests.e2e.dsh.model import SUMMARY, Part, Thought, use
 from tests.e2e.dsh.plays import perform
-from tests.e2e.dsh.rig import NEW, read
-
-PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mNk+M9QDwADhgGAWjR9awAAAABJRU5ErkJggg=="
+from tests.e2e.dsh.rig import NEW, PIXEL, read
 
 
 def begin(chat):

@@ -1,13 +1,14 @@
 """Pruning, the model's tools and the commands."""
 
+import base64
 import json
 import re
 
 import pytest
 
-from tests.e2e.dsh.model import SUMMARY, use
+from tests.e2e.dsh.model import SUMMARY, Thought, use
 from tests.e2e.dsh.plays import perform
-from tests.e2e.dsh.rig import large_text, read
+from tests.e2e.dsh.rig import PIXEL, large_text, read
 
 MARKER = re.compile(r"\[trimtab ([\w-]+)")
 NEVER_PAYS = {"TRIMTAB_CACHE_HIT": "0"}  # so that only the limit or a person makes a batch
@@ -111,7 +112,43 @@ def the_commands_pause_rehearse_and_prune(chat):
     assert MARKER.search(chat.say("Now.").text)
 
 
+def a_spent_write_becomes_a_receipt_and_can_be_restored(chat):
+    write = use("write", file_path="notes.txt", content=large_text("notes"))
+    chat.say("Write it.", [Thought("I will write the notes."), write], read("notes"), *reads(8))
+    chat.command("/trimtab now")
+    seen = chat.say("Go on.")
+    assert "spent_write" in stamps(chat) and not any(call.startswith("write") for call in seen.texts("call"))
+    found = chat.say("Find it.", use("context_search", query="entry 80 of file notes:")).texts("result")[-1]
+    assert "write call" in found
+
+
+def an_old_screenshot_gives_way_to_a_marker_and_can_be_restored(chat):
+    looks = [use("read_image", file_path=f"screenshot{number}.png") for number in range(8)]
+    before = chat.say("Look at all.", *looks, "Seen.")
+    chat.command("/trimtab now")
+    seen = chat.say("Go on.")
+    assert len(before.texts("image")) == 8 and 2 <= len(seen.texts("image")) < 8 and "old_image" in stamps(chat)
+    origin = re.search(r"\[trimtab (\w+) older image", seen.text)[1]
+    restored = chat.say("Look again.", use("context_restore", id=origin))
+    assert len(restored.texts("image")) == len(seen.texts("image")) + 1
+
+
+def an_older_runtime_context_gives_way_and_dsh_does_not_add_the_newest_again(chat):
+    def snapshots(seen):
+        return [text for text in seen.texts("user") if text.startswith("Current runtime context")]
+
+    chat.say("Hello.")
+    chat.command("/permission read-only")
+    before = chat.say("Read some.", *reads(4))
+    chat.command("/trimtab now")
+    chat.say("Go on.")
+    assert len(snapshots(before)) == 2 and snapshots(chat.say("And on.")) == snapshots(before)[1:]
+
+
 PLAYS = [
+    a_spent_write_becomes_a_receipt_and_can_be_restored,
+    an_old_screenshot_gives_way_to_a_marker_and_can_be_restored,
+    an_older_runtime_context_gives_way_and_dsh_does_not_add_the_newest_again,
     both_layers_fire_and_the_model_restores,
     the_host_compacts_before_and_after_a_receipt,
     bring_back_returns_the_original_and_pins_it,
@@ -121,7 +158,9 @@ PLAYS = [
 
 @pytest.fixture(scope="module")
 def outcomes(rig):
-    return perform(rig, PLAYS, config={"softLimit": 30000}, environ=NEVER_PAYS)
+    for number in range(8):
+        (rig.project / f"screenshot{number}.png").write_bytes(base64.b64decode(PIXEL))
+    return perform(rig, PLAYS, config={"softLimit": 30000, "compact_writes": True}, environ=NEVER_PAYS)
 
 
 @pytest.mark.parametrize("play", PLAYS)

@@ -8,7 +8,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.e2e.dsh.model import use
-from tests.e2e.dsh.rig import NOISY_ROWS, read, wait_for
+from tests.e2e.dsh.rig import NOISY_ROWS, TIMEOUT_S, read
 from tests.e2e.dsh.web import open_dsh, send, wrapped_dsh
 from tests.support.browser import act, chromium, confirm, console_errors
 
@@ -22,10 +22,12 @@ FIND_CHILD = use(
 
 
 @pytest.fixture
-def address(new_rig):
+def address(new_rig, browser):
     uploading = [row for row in NOISY_ROWS if row != "session-log-deepseek"]  # to the scripted model
     with wrapped_dsh(new_rig, "--jev-tools", noisy=uploading) as address:
         yield address
+        for context in browser.contexts:
+            context.close()
     assert not list(new_rig.folder.glob("dsh home/**/*trimtab*")), "wrap installs nothing"
 
 
@@ -88,7 +90,7 @@ def start_conversation(browser, address, model, question, *replies, **options):
     page.get_by_role("button", name="Continue").click()
     model.script[:] = replies
     send(page, question)
-    expect(page.get_by_text(replies[-1])).to_be_visible()
+    expect(page.get_by_text(replies[-1])).to_be_visible(timeout=TIMEOUT_S * 1000)
     page.get_by_role("tab", name="Context").click()
     return page, page.frame_locator("iframe[title=Context]")
 
@@ -120,16 +122,40 @@ def test_a_fork_goes_on_with_the_pin_the_override_and_the_waiting_delete(address
     expect(cards.filter(has_text="of the apple").locator("[data-do=pin]")).to_have_attribute("aria-pressed", "true")
 
     tab.locator("#undo").click()
+    expect(tab.locator("dialog[open] #quoted")).to_contain_text("come back as one quote")
     confirm(tab)
+    model.script[:] = ["Undo seen."]
     send(page, "Undone in the fork.")
-    wait_for(lambda: "Undone in the fork." in model.requests[-1].text)
+    expect(cards.filter(has_text="Undo seen.")).to_have_count(1)
     assert "of the cherry" in model.requests[-1].text
 
     tab.get_by_role("link", name="Parent session").click()
     expect(page.get_by_role("treeitem", selected=True)).not_to_contain_text("(1)")
+    model.script[:] = ["The parent answers."]
     send(page, "In the parent.")
-    wait_for(lambda: "In the parent." in model.requests[-1].text)
+    expect(page.get_by_text("The parent answers.")).to_be_visible()
     assert "In the fork." not in model.requests[-1].text and "of the cherry" not in model.requests[-1].text
+
+
+def test_the_tab_follows_plan_mode_and_a_delete_comes_before_the_presets_compaction(address, browser, model):
+    steps = [[read(number) for number in range(5)], read("cherry")]
+    page, tab = start_conversation(browser, address, model, "Read them.", *steps, "All read.")
+    cards = tab.locator("article.segment")
+    expect(cards.filter(has_text="All read.")).to_be_in_viewport()
+    model.script[:] = ["A plan."]
+    send(page, "/plan Make one.")
+    expect(cards.filter(has_text="A plan.")).to_be_in_viewport()
+    assert len(model.requests[-1].texts("system")) == 2
+    expect(cards.filter(has_text="You are an AI agent")).to_have_count(2)
+
+    tab.locator("#realtime").click()
+    expect(tab.locator("#realtime")).to_have_attribute("aria-checked", "true")
+    cards.filter(has_text="of the cherry").locator("[data-do=delete]").click()
+    confirm(tab)
+    model.compactions.clear()
+    send(page, "/compact ")
+    expect(cards.filter(has_text="automatically generated checkpoint")).to_have_count(1)
+    assert "of file 0" in model.compactions[0].text and "of the cherry" not in model.compactions[0].text
 
 
 def test_the_tab_takes_every_click_and_keeps_its_state_while_chat_is_shown(address, browser, model):

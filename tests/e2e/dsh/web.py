@@ -50,7 +50,7 @@ def send(page, text):
         page.keyboard.press("ControlOrMeta+A")
         page.keyboard.insert_text(text)
         page.wait_for_timeout(200)
-        return box.inner_text().strip() == text and button.is_enabled()
+        return box.inner_text().split() == text.split() and button.is_enabled()
 
     wait_for(is_typed)
     button.click()

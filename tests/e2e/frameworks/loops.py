@@ -10,6 +10,7 @@ import sys
 import traceback
 from dataclasses import dataclass, field
 
+from tests.e2e.frameworks.task import screenshot_url
 from tests.support.build import listing
 
 PROMPT = "You read files."
@@ -44,7 +45,12 @@ async def langchain(run):
     else:
         model = ChatOpenAI(model=run.model, base_url=f"{run.url}/v1", use_responses_api=run.api == "responses")
     trimtab = None if run.options is None else TrimtabMiddleware(**run.options)
-    agent = create_agent(model, [read], system_prompt=PROMPT, middleware=[trimtab] if trimtab else [])
+
+    def screenshot(number: int):
+        """Look at the screen."""
+        return [{"type": "image_url", "image_url": {"url": screenshot_url(number)}}]
+
+    agent = create_agent(model, [read, screenshot], system_prompt=PROMPT, middleware=[trimtab] if trimtab else [])
 
     async def history(topic):
         question = {"messages": [{"role": "user", "content": f"Look into {topic}."}]}
@@ -57,7 +63,7 @@ async def langchain(run):
 
 
 async def pydantic_ai(run):
-    from pydantic_ai import Agent
+    from pydantic_ai import Agent, BinaryContent
     from pydantic_ai.models.anthropic import AnthropicModel
     from pydantic_ai.models.openai import OpenAIChatModel, OpenAIResponsesModel
     from pydantic_ai.providers.anthropic import AnthropicProvider
@@ -72,7 +78,12 @@ async def pydantic_ai(run):
         kind = OpenAIResponsesModel if run.api == "responses" else OpenAIChatModel
         model = kind(run.model, provider=OpenAIProvider(base_url=f"{run.url}/v1"))
     trimtab = None if run.options is None else TrimtabCapability(**run.options)
-    agent = Agent(model, instructions=PROMPT, tools=[read], capabilities=[trimtab] if trimtab else [])
+
+    def screenshot(number: int):
+        """Look at the screen."""
+        return BinaryContent.from_data_uri(screenshot_url(number))
+
+    agent = Agent(model, instructions=PROMPT, tools=[read, screenshot], capabilities=[trimtab] if trimtab else [])
 
     async def drain(_context, events):
         async for _ in events:
@@ -86,7 +97,7 @@ async def pydantic_ai(run):
 
 
 async def openai_agents(run):
-    from agents import Agent, OpenAIChatCompletionsModel, OpenAIResponsesModel, Runner, function_tool
+    from agents import Agent, OpenAIChatCompletionsModel, OpenAIResponsesModel, Runner, ToolOutputImage, function_tool
     from openai import AsyncOpenAI
 
     from trimtab.openai_agents import TrimtabModel
@@ -94,7 +105,12 @@ async def openai_agents(run):
     kind = OpenAIResponsesModel if run.api == "responses" else OpenAIChatCompletionsModel
     model = kind(run.model, AsyncOpenAI(base_url=f"{run.url}/v1"))
     trimtab = None if run.options is None else TrimtabModel(model, **run.options)
-    tools = [function_tool(read), *(trimtab.tools if trimtab else [])]
+
+    def screenshot(number: int):
+        """Look at the screen."""
+        return ToolOutputImage(image_url=screenshot_url(number))
+
+    tools = [function_tool(read), function_tool(screenshot), *(trimtab.tools if trimtab else [])]
     agent = Agent("reader", instructions=PROMPT, model=trimtab or model, tools=tools)
 
     async def history(topic):

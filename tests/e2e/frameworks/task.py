@@ -1,5 +1,6 @@
 """A long task for the strict provider's script, and what every host must make of it."""
 
+import base64
 import re
 from itertools import pairwise
 
@@ -24,6 +25,19 @@ def reading_task(seen):
         origin = re.search(rf"(\w{{10}}):150: the {topic}0 file", seen.text)[1]
         return Turn("Restoring.", [Call("context_restore", {"id": origin, "start_line": 149, "end_line": 151})])
     return Turn("Finished.")
+
+
+def screenshot_url(number):
+    return "data:image/png;base64," + base64.b64encode(b"\x89PNG\r\n\x1a\n the screen at step %d" % number).decode()
+
+
+def screenshot_task(seen):
+    """Take screenshots until the first has gone, and then restore that one."""
+    if "Restoring." in seen.text:
+        return Turn("Finished.")
+    if hidden := re.search(r"\[trimtab (\w+) older image", seen.text):
+        return Turn("Restoring.", [Call("context_restore", {"id": hidden[1]})])
+    return Turn("Looking.", [Call("screenshot", {"number": seen.step})] if seen.step < READS else [])
 
 
 def topic_of(seen):

@@ -16,6 +16,8 @@ from tests.e2e.frameworks.task import (
     assert_pruned,
     assert_restored,
     reading_task,
+    screenshot_task,
+    screenshot_url,
     topic_of,
 )
 from tests.support.provider import Call, Provider, Turn
@@ -112,6 +114,14 @@ def test_a_redaction_reaches_the_prompt_the_calls_and_the_results(run_agent, fra
     assert "error" not in outcome, outcome["error"]
     assert provider.refusals == [] and secret not in provider.last.text
     assert all(text in provider.last.text for text in ("You [redacted].", "I [redacted].", "the [redacted] file"))
+
+
+@pytest.mark.parametrize("framework", FRAMEWORKS)
+def test_an_old_screenshot_gives_way_to_a_marker_and_can_be_restored(run_agent, framework):
+    with Provider(screenshot_task) as provider:
+        outcome = run_agent(provider, framework, "responses", options={"soft_limit": 6000})
+    assert "error" not in outcome, outcome["error"]
+    assert screenshot_url(0) not in provider.seen[-2].text and screenshot_url(0) in provider.last.text
 
 
 @pytest.mark.parametrize("framework", FRAMEWORKS)

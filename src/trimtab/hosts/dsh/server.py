@@ -20,6 +20,7 @@ from trimtab.settings.schema import Settings
 from trimtab.store.records import SessionKey
 from trimtab.store.sessions import Store
 from trimtab.tools.definitions import run_tool
+from trimtab.tools.images import restored_images
 from trimtab.tools.status import COMMAND_HINT, ENGLISH, Phrasebook, run_command
 
 MAX_UPDATE_BYTES = 2**30
@@ -46,6 +47,7 @@ class DshHost(Catalog):
             "waiting": lambda mirror, update: mirror.has_waiting_edits(),
             "redact": lambda mirror, update: redaction.outgoing(update.messages, mirror.session.edit_state.redactor),
             "tool": self._run_tool,
+            "images": lambda mirror, update: restored_images(mirror.session, update.tool, _arguments(update)),
             "command": self._run_command,
         }
         self._store = Store(store_path(environ))
@@ -101,8 +103,7 @@ class DshHost(Catalog):
         return web.json_response({"answer": msgspec.to_builtins(answer), "redactionCount": redaction_count})
 
     def _run_tool(self, mirror: Mirror, update: Update) -> str:
-        arguments = update.arguments if isinstance(update.arguments, dict) else None
-        return run_tool(mirror.session, update.tool, arguments, tools_for(self.settings))
+        return run_tool(mirror.session, update.tool, _arguments(update), tools_for(self.settings))
 
     def _run_command(self, mirror: Mirror, update: Update) -> str:
         return run_command(mirror.session, update.input, self._phrasebook(update.language))
@@ -130,6 +131,10 @@ class DshHost(Catalog):
         if failure := self._greeting.last_failure:
             mirror.notice("plugin_restarted", f"trimtab was started again, because {failure}.")
         return mirror
+
+
+def _arguments(update: Update) -> dict[str, object]:
+    return update.arguments if isinstance(update.arguments, dict) else {}
 
 
 def _listing(mirror: Mirror) -> Listing:

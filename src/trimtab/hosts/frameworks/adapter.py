@@ -9,7 +9,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
-from typing import ClassVar
+from typing import ClassVar, NamedTuple
 
 from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import Object
@@ -22,10 +22,16 @@ from trimtab.sessions.facts import Caller
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.sessions.turn import Turn
 from trimtab.tools.definitions import CONTEXT_TOOLS, RESTORE_TOOL, run_tool
+from trimtab.tools.images import restored_images
 
 TOOL_NAMES = frozenset(tool.name for tool in CONTEXT_TOOLS)
 MAX_REMEMBERED_CALLS = 10_000
 UNKNOWN_CALLER = "trimtab cannot tell which conversation this call comes from. Call the tool once more."
+
+
+class ToolAnswer(NamedTuple):
+    text: str
+    images: list[Object]  # Each is the part that stood for the image in the request.
 
 
 class Adapter:
@@ -72,14 +78,16 @@ class Adapter:
 
     def run_tool(
         self, name: str, arguments: Mapping[str, object], call_id: str | None, thread: str | None = None
-    ) -> str:
+    ) -> ToolAnswer:
         with self._lock:
             session_id = self._sessions_by_call.get(call_id or "")
             if session_id:
                 del self._sessions_by_call[call_id or ""]
         with self._conversations.lock:
             session = self._session(session_id, thread)
-            return run_tool(session, name, arguments) if session else UNKNOWN_CALLER
+            if session is None:
+                return ToolAnswer(UNKNOWN_CALLER, [])
+            return ToolAnswer(run_tool(session, name, arguments), restored_images(session, name, arguments))
 
     def _session(self, session_id: str | None, thread: str | None) -> StoredSession | None:
         conversations = self._conversations

@@ -67,8 +67,9 @@ class TrimtabMiddleware(Adapter, AgentMiddleware):
         return self.begin(CHAT, body, _thread())
 
     def _tool(self, tool: Tool) -> StructuredTool:
-        def run(runtime: ToolRuntime, **arguments: object) -> str:
-            return self.run_tool(tool.name, arguments, runtime.tool_call_id, _thread())
+        def run(runtime: ToolRuntime, **arguments: object) -> str | list[Object]:
+            text, images = self.run_tool(tool.name, arguments, runtime.tool_call_id, _thread())
+            return [{"type": "text", "text": text}, *images] if images else text
 
         return StructuredTool(name=tool.name, description=tool.description, args_schema=tool.schema, func=run)
 

@@ -5,11 +5,12 @@ import json
 from collections.abc import AsyncIterator, Sequence
 from typing import Any
 
-from agents import FunctionTool, Model, ModelResponse, MultiProvider
+from agents import FunctionTool, Model, ModelResponse, MultiProvider, ToolOutputImage, ToolOutputText
 from agents.tool_context import ToolContext
 
 from trimtab.context.usage import Usage
 from trimtab.formats.wire import RESPONSES
+from trimtab.formats.wire.content import without
 from trimtab.hosts.frameworks.adapter import Adapter, ModelCall
 from trimtab.tools.definitions import CONTEXT_TOOLS, Tool
 
@@ -90,12 +91,14 @@ class TrimtabModel(Adapter, Model):
         return await asyncio.to_thread(self.begin, RESPONSES, body)
 
     def _tool(self, tool: Tool) -> FunctionTool:
-        async def run(context: ToolContext[Any], arguments: str) -> str:
+        async def run(context: ToolContext[Any], arguments: str) -> Any:
             try:
                 parsed = dict(json.loads(arguments or "{}"))
             except (TypeError, ValueError):
                 return f"The arguments of {tool.name} must be a JSON object."
-            return await asyncio.to_thread(self.run_tool, tool.name, parsed, context.tool_call_id)
+            text, images = await asyncio.to_thread(self.run_tool, tool.name, parsed, context.tool_call_id)
+            restored = [ToolOutputImage(**without(image, "type")) for image in images]
+            return [ToolOutputText(text=text), *restored] if restored else text
 
         return FunctionTool(tool.name, tool.description, tool.schema, run, strict_json_schema=False)
 

@@ -53,8 +53,13 @@ class TrimtabCapability(Adapter, AbstractCapability[Any]):
         return RunHooks(self)
 
     def _tool(self, tool: Tool) -> PydanticTool[Any]:
-        def run(ctx: RunContext[Any], **arguments: object) -> str:
-            return self.run_tool(tool.name, arguments, ctx.tool_call_id, ctx.conversation_id)
+        def run(ctx: RunContext[Any], **arguments: object) -> Any:
+            text, images = self.run_tool(tool.name, arguments, ctx.tool_call_id, ctx.conversation_id)
+            files = {
+                file.identifier: file for _, part in _entries(ctx.messages) for file in _files(part) if _is_image(file)
+            }
+            restored = [file for file in files.values() if _attachment(file) in images]
+            return [text, *restored] if restored else text
 
         return PydanticTool.from_schema(run, tool.name, tool.description, tool.schema, takes_ctx=True)
 
@@ -149,8 +154,13 @@ def _parts(content: Sequence[Any]) -> list[Object]:
 def _attachment(file: Any) -> Object:
     """trimtab needs only to tell one attachment from another, and to know an image."""
     name = getattr(file, "identifier", "")
-    is_image = getattr(file, "is_image", False) or getattr(file, "kind", "") == "image-url"
-    return {"type": "image_url", "image_url": {"url": name}} if is_image else {"type": "file", "file": {"name": name}}
+    if _is_image(file):
+        return {"type": "image_url", "image_url": {"url": name}}
+    return {"type": "file", "file": {"name": name}}
+
+
+def _is_image(file: Any) -> bool:
+    return getattr(file, "is_image", False) or getattr(file, "kind", "") == "image-url"
 
 
 def _is_signed_reasoning(part: Any) -> bool:

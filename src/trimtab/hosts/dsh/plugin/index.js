@@ -10,6 +10,11 @@ import { Sessions } from './sessions.js'
 export const name = 'trimtab'
 export const inject = ['sessions', 'tokenMeter', 'tools']
 
+const TOOL_OUTPUT = {
+  schema: { type: 'object', properties: { text: { type: 'string' }, images: { type: 'array' } } },
+  render: (_arguments, { text, images }) => [{ type: 'text', text }, ...images],
+}
+
 const ignore = () => {}
 
 export async function apply(ctx, config) {
@@ -22,11 +27,12 @@ export async function apply(ctx, config) {
   function register({ tools, commands }) {
     if (registered) return
     registered = true
-    const output = { schema: { type: 'string' }, render: (_arguments, text) => [{ type: 'text', text }] }
     for (const tool of tools) {
-      const execute = (args, { agent }) =>
-        sessions.ask('tool', agent.session, { tool: tool.name, arguments: args }).then(String)
-      ctx.tools.register({ ...tool, output, execute })
+      async function execute(args, { agent: { session } }) {
+        const ask = hook => sessions.ask(hook, session, { tool: tool.name, arguments: args })
+        return { text: String(await ask('tool')), images: await ask('images') }
+      }
+      ctx.tools.register({ ...tool, output: TOOL_OUTPUT, execute })
     }
     async function handler({ agent: { session }, rawInput: input }) {
       const fields = { input, language: sessions.language, readings: sessions.readings(session) }
