@@ -4,6 +4,7 @@ Most often the history only adds messages. Otherwise the client has gone back or
 change of the host's. A message that the client keeps also keeps its origin, so its edits, pins and cuts stay with it.
 """
 
+import time
 from collections.abc import Sequence
 from itertools import dropwhile, takewhile
 
@@ -22,6 +23,7 @@ from trimtab.sessions.reasoning import drop_reasoning
 from trimtab.sessions.stored_session import StoredSession
 
 PROMPT_ORIGIN = short_id("system prompt")
+AFTER_OUTAGE_S = 600
 
 
 class Intake:
@@ -36,14 +38,14 @@ class Intake:
         if not session.log.entries:
             self._set_prompt(prompt)
         comparison = Comparison(session, history)
-        # A reply that was not logged answered a request that may have carried other changes than this log has.
-        has_foreign_reasoning = (has_replicas or bool(session.log.changes)) and self._has_unlogged_replies(comparison)
+        has_foreign_reasoning = self._has_foreign_replies(comparison, has_replicas)
         has_opened_receipt = comparison.shared < len(session.client_history.path) and self._realign(comparison)
         for at in range(len(session.client_history.path), len(history)):
             self.append(history.pieces[at].message, history.digests[at])
         # This comes last, since a reply that has just come in is bound to the receipt too.
         if has_opened_receipt or has_foreign_reasoning:
             self.drop_bound_reasoning()
+            session.describe(has_foreign_reply=False)
         self._set_prompt(prompt)
 
     def append(self, message: Message, digest: bytes | None = None) -> None:
@@ -86,16 +88,26 @@ class Intake:
             ]
             session.buffer(drop_reasoning(changed, self._new_batch(), self._now))
 
-    def _has_unlogged_replies(self, comparison: Comparison) -> bool:
-        session, last = self._session, comparison.last_shared_hash
-        if comparison.shared < len(session.client_history.path) or not (last or session.is_provisional):
+    def _has_foreign_replies(self, comparison: Comparison, has_replicas: bool) -> bool:
+        """Whether a new reply may have answered a request with other changes than this log has."""
+        session, client, last = self._session, self._session.client_history, comparison.last_shared_hash
+        if session.profile.has_foreign_reply:
+            return True
+        # A conversation that began in an outage reaches the store only now, with replies from several replicas.
+        follows_outage = time.monotonic() - session.store.database.last_outage < AFTER_OUTAGE_S
+        if not (has_replicas or session.log.changes) or not (last or session.is_provisional or follows_outage):
             return False
-        since = session.client_history.arrival(last) if last else 0
-        requests = takewhile(lambda sent: sent.position > since, reversed(session.log.requests))
-        replies = (
-            piece for piece in comparison.history.pieces[comparison.shared :] if piece.message.role is Role.ASSISTANT
-        )
-        return len(list(replies)) > len(list(requests))
+        history, shared = comparison.history, comparison.shared
+        replies = {
+            at - shared
+            for at in range(shared, len(history))
+            if history.pieces[at].message.role is Role.ASSISTANT and history.nodes[at] not in client
+        }
+        if shared < len(client.path):
+            return has_replicas and bool(replies.difference(comparison.alignment.same, comparison.alignment.altered))
+        since = client.arrival(last) if last else 0
+        logged_requests = takewhile(lambda sent: sent.position > since, reversed(session.log.requests))
+        return len(replies) > len(list(logged_requests))
 
     def _set_prompt(self, own: str) -> None:
         session, surface = self._session, self._session.log.surface

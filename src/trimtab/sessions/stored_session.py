@@ -122,8 +122,11 @@ class StoredSession(Session):
         ]
         super().start_over()
         known = {sent.request.id for sent in self.log.requests}
+        kept = [entry for entry in unsaved if isinstance(entry, Measurement) or entry.id not in known]
         if self.log.entries:
-            self.buffer(entry for entry in unsaved if isinstance(entry, Measurement) or entry.id not in known)
+            self.buffer(kept)
+            if any(isinstance(entry, Request) for entry in kept):
+                self.describe(has_foreign_reply=True)
 
     @property
     def _hidden_tools_name(self) -> str:

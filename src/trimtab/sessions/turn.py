@@ -36,6 +36,7 @@ from trimtab.sessions.describing import (
 from trimtab.sessions.facts import Caller
 from trimtab.sessions.intake import Intake
 from trimtab.sessions.outgoing import Outgoing
+from trimtab.sessions.reasoning import has_reasoning
 from trimtab.sessions.recording import Recorder, save_despite_races
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.sessions.text_compaction import edited_text_compaction, is_text_compaction
@@ -50,6 +51,7 @@ MAX_OVERFLOWS = 8
 REFUSALS = (400, 422)
 PAUSE_REQUESTS = 20  # Pruning pauses for this many requests after the provider has refused a batch.
 NOT_SENT = "This request failed, and was not sent as it came, since it may hold text that you removed."
+BOUND_ELSEWHERE = "bound to a different conversation"  # These are Anthropic's words when it refuses reasoning.
 
 _CACHE_FIELD = re.compile(r"cache|extra (input|field)|unknown (param|field)|unsupported param", re.IGNORECASE)
 
@@ -243,6 +245,14 @@ class Turn:
             session.describe(
                 model_facts=structs.replace(session.facts.learned, refused_above_tokens=overflow.window_tokens)
             )
+        elif (
+            self._conversations.has_replicas
+            and BOUND_ELSEWHERE in error_text(data)
+            and any(map(has_reasoning, session.log.surface))
+        ):
+            # In an outage a replica may have answered with other changes, and left no trace of that in the log.
+            intake.drop_bound_reasoning()
+            return session.capabilities.binds_reasoning
         elif status in REFUSALS and self._marks and _CACHE_FIELD.search(error_text(data)):
             self._may_mark = False
             return True

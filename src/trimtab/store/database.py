@@ -1,5 +1,6 @@
 """What the store needs of a database. SQLite and PostgreSQL both offer it, so every query is written once."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from importlib import resources
@@ -33,6 +34,7 @@ class Database(ABC):
     """Threads may share it. It connects on first use and again after a failure, so a mended store needs no restart."""
 
     name: str  # Messages call the store by this name, which holds no password.
+    last_outage = -math.inf  # A database server was last found away at this time, by `time.monotonic`.
 
     @abstractmethod
     def read(self, sql: str, *values: object) -> list[Any]:

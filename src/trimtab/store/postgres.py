@@ -84,7 +84,8 @@ class Postgres(Database):
             # Only the first line is kept, since the details may quote a statement's values.
             message = f"The store {self.name} cannot be used: {str(error).partition(chr(10))[0]}."
             if isinstance(error, psycopg.OperationalError):
-                self._failure = (time.monotonic() + RETRY_AFTER_S, message)
+                self.last_outage = time.monotonic()
+                self._failure = (self.last_outage + RETRY_AFTER_S, message)
             raise StoreBusy(message) from None
 
     def _migrate(self) -> None:
