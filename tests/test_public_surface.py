@@ -38,6 +38,8 @@ def commands():
         for parameter in context.command.params:
             if isinstance(parameter, click.Argument):
                 yield f"command {context.command_path} {parameter.make_metavar(context)}"
+                if parameter.nargs == 1 and not parameter.required:  # It can still be given, as when it was required.
+                    yield f"command {context.command_path} {parameter.make_metavar(context).strip('[]')}"
             elif not parameter.hidden:
                 yield from (
                     f"command {context.command_path} {flag}" for flag in parameter.opts + parameter.secondary_opts
@@ -89,6 +91,7 @@ def test_the_public_surface_is_the_pinned_one(tmp_path):
     present = {*python_names(), *commands(), *settings(), *tools(), *wire_fields()}
     present |= {*json_keys(json_lines("stats", log)[0], "stats")}
     present |= {*json_keys(json_lines("replay", log, "--soft-limit", 25000)[0], "replay")}
+    present |= {*json_keys(json_lines("report", log, "--by", "day")[0], "report")}
     pinned = {line for line in PINNED if not line.startswith("route ")}
     assert sorted(present - pinned) == [], "these are new: pin them, or make them private"
     assert sorted(pinned - present) == [], "these were promised"
