@@ -103,7 +103,6 @@ class _Run:
         self._fetches: list[Bill] = []
 
     def play(self, on_request: Callable[[], object]) -> Replay:
-        self._facts.forget_stand_ins()
         awaits_reply = False
         for entry in self._recorded.entries:
             if isinstance(entry, Request):

@@ -46,7 +46,6 @@ class FactIndex:
         self._used = {reply.id: _used_facts(reply) for reply in replies}
         self._wanted: set[str] = set().union(*self._used.values())
         self._holders: dict[str, list[Message]] = {}
-        self._stand_ins: dict[str, set[str]] = {}  # These are the facts in the messages that pruning made, by id.
         for message in log.messages.values():
             for fact in self._facts_in(message):
                 self._holders.setdefault(fact, []).append(message)
@@ -59,31 +58,26 @@ class FactIndex:
             is_dependent |= bool(holders) and all(message.role is Role.TOOL for message in holders)
             if holders and not any(_shows(pruned, message) for message in holders):
                 gone.append(MissedFact(request, fact, holders[-1]))
-        if gone:
-            kept = [self._stand_in_facts(message) for message in pruned if not _shows(whole, message)]
-            gone = [miss for miss in gone if not any(miss.fact in facts for facts in kept)]
+        if gone:  # Few replies get this far, so the whole context can be searched, with its trims and receipts.
+            in_view = "\n".join(map(_readable, pruned))
+            gone = [miss for miss in gone if miss.fact not in in_view]
         return FactCheck(is_dependent or bool(gone), gone)
 
     def holds(self, message: Message, fact: str) -> bool:
         return any(holder is message for holder in self._holders.get(fact, ()))
 
-    def forget_stand_ins(self) -> None:
-        """Another replay may give the same id to another text."""
-        self._stand_ins.clear()
-
-    def _stand_in_facts(self, message: Message) -> set[str]:
-        if message.id not in self._stand_ins:
-            self._stand_ins[message.id] = self._facts_in(message)
-        return self._stand_ins[message.id]
-
     def _facts_in(self, message: Message) -> set[str]:
-        text = "\n".join(map(_plain, (message.text, *(call.arguments for call in message.calls))))
+        text = _readable(message)
         return self._wanted.intersection([*_WORD.findall(text), *_FILE_NAME.findall(text), *_lines(text)])
 
 
 def _shows(surface: Surface, message: Message) -> bool:
     current = surface.current(message.origin)
     return current is not None and current.id == message.id
+
+
+def _readable(message: Message) -> str:
+    return "\n".join(map(_plain, (message.text, *(call.arguments for call in message.calls))))
 
 
 def _used_facts(reply: Message) -> set[str]:
