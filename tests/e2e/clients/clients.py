@@ -10,11 +10,25 @@ from pathlib import Path
 import pytest
 
 from tests.support.provider import Call
-from tests.support.proxy import KEY, TOKEN, TRIMTAB, Page
+from tests.support.proxy import KEY, TOKEN, TRIMTAB, Page, file_text
 
 TOOLS = Path(__file__).parents[3] / ".tools"
 MODULES = TOOLS / "clients" / "node_modules"
 TIMEOUT_S = 240
+
+
+def asks_for_summary(seen):
+    return re.search("summar", json.dumps(seen.history[-2:]), re.IGNORECASE) is not None
+
+
+def is_side_request(seen):
+    """A request without tools asks for something beside the conversation, such as its title."""
+    return not (seen.body.get("tools") or "additional_tools" in seen.text)
+
+
+def is_whole(name, value):
+    text = json.dumps(value)
+    return all(line in text for line in file_text(name).split("\n"))
 
 
 class Client:
@@ -45,6 +59,10 @@ class Client:
         for path, content in files.items():
             (self.home / path).parent.mkdir(parents=True, exist_ok=True)
             (self.home / path).write_text(content if isinstance(content, str) else json.dumps(content))
+
+    def look(self, name):
+        """The call that shows an image to the model."""
+        return self.read(name)
 
     def run_bare(self, args):
         """Run the agent without trimtab, and return what it printed."""
@@ -80,10 +98,13 @@ class Claude(Client):
 
     def ask(self, prompt, resume=False):
         model = ["--model", self.model] if self.model else []
-        return [*model, "--permission-mode", "default", *["--continue"] * resume, "-p", prompt]
+        return [*model, "--permission-mode", "acceptEdits", *["--continue"] * resume, "-p", prompt]
 
     def read(self, name):
         return Call("Read", {"file_path": str(self.work / name)})
+
+    def create(self, name, text):
+        return Call("Write", {"file_path": str(self.work / name), "content": text})
 
     def restore(self, marker):
         return Call("mcp__trimtab__context_restore", {"id": marker})
@@ -127,6 +148,14 @@ class Codex(Client):
     def read(self, name):
         return Call("exec", f'text((await tools.exec_command({{cmd: "cat {name}"}})).output)')
 
+    def look(self, name):
+        return Call("exec", f'image(await tools.view_image({{path: "{self.work / name}"}}))')
+
+    def create(self, name, text):
+        added = "".join(f"+{line}\n" for line in text.splitlines())
+        patch = f"*** Begin Patch\n*** Add File: {name}\n{added}*** End Patch"
+        return Call("exec", f"text(await tools.apply_patch({json.dumps(patch)}))")
+
     def restore(self, marker):
         return Call("exec", f'text(await tools.mcp__trimtab__context_restore({{id: "{marker}"}}))')
 
@@ -134,17 +163,21 @@ class Codex(Client):
         return [self.ask(prompt, True, ["-c", "model_auto_compact_token_limit=80000"])]
 
 
-class CodexBuiltIn(Codex):
-    """Its built-in provider tries a WebSocket first, and this model has plain tools."""
-
-    provider = 'openai_base_url = "{url}/v1"'
-    compacting = None  # the provider would do it, by an API that is not documented
+class CodexPlainTools(Codex):
+    """Codex gives older and unlisted models plain tools, in place of the one that runs JavaScript."""
 
     def read(self, name):
         return Call("exec_command", {"cmd": f"cat {name}"})
 
     def restore(self, marker):
         return Call("context_restore", {"id": marker}, namespace="mcp__trimtab")
+
+
+class CodexBuiltIn(CodexPlainTools):
+    """Its built-in provider tries a WebSocket first."""
+
+    provider = 'openai_base_url = "{url}/v1"'
+    compacting = None  # The provider would do the compacting, by an API that is not documented.
 
 
 class OpenCode(Client):
@@ -168,6 +201,9 @@ class OpenCode(Client):
 
     def read(self, name):
         return Call("read", {"filePath": str(self.work / name)})
+
+    def create(self, name, text):
+        return Call("write", {"filePath": str(self.work / name), "content": text})
 
     def restore(self, marker):
         return Call("trimtab_context_restore", {"id": marker})
@@ -193,9 +229,13 @@ class Pi(Client):
     def read(self, name):
         return Call("read", {"path": name})
 
+    def create(self, name, text):
+        return Call("write", {"path": name, "content": text})
+
     def restore(self, marker):
         return Call("mcp__trimtab__context_restore", {"id": marker})
 
     def compacting(self, prompt):
-        self.write({".pi/agent/settings.json": {"compaction": {"reserveTokens": 920_000, "keepRecentTokens": 3000}}})
+        reserve = 190_000 if "gpt-5.5" in self.model else 920_000  # This leaves about 80,000 tokens of the window.
+        self.write({".pi/agent/settings.json": {"compaction": {"reserveTokens": reserve, "keepRecentTokens": 3000}}})
         return [self.ask(prompt, resume=True)]

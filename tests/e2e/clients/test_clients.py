@@ -5,7 +5,16 @@ import re
 
 import pytest
 
-from tests.e2e.clients.clients import Claude, Codex, CodexBuiltIn, OpenCode, Pi
+from tests.e2e.clients.clients import (
+    Claude,
+    Codex,
+    CodexBuiltIn,
+    OpenCode,
+    Pi,
+    asks_for_summary,
+    is_side_request,
+    is_whole,
+)
 from tests.support.provider import Provider, Turn
 from tests.support.provider.rules import BOUND_ELSEWHERE, has_unbound_thinking
 from tests.support.proxy import cache_held, file_text
@@ -29,12 +38,12 @@ class Task:
         self.client, self.steps, self.done = None, [], False
 
     def __call__(self, seen):
-        if self.done and re.search("summar", json.dumps(seen.history[-2:]), re.IGNORECASE) and SUMMARY not in seen.text:
+        if self.done and asks_for_summary(seen) and SUMMARY not in seen.text:
             return Turn(SUMMARY)
         if "Anything else?" in json.dumps(seen.history[-2:]):
             seen.tokens += 100_000  # so that the client compacts once its limit is lowered
-        if self.done or not (seen.body.get("tools") or "additional_tools" in seen.text):
-            return Turn("Nothing more.")  # also for errands, such as a title
+        if self.done or is_side_request(seen):
+            return Turn("Nothing more.")
         self.steps.append(seen)
         if seen.step == EDIT_STEP:
             self.client.page.edit("delete", "the part2 file says")
@@ -49,10 +58,6 @@ class Task:
 
 def first_marker(seen):
     return re.search(r"\[trimtab (\w{10}) (?!the user)", json.dumps(seen.history))[1]
-
-
-def is_whole(name, value):
-    return all(line in json.dumps(value) for line in file_text(name).split("\n"))
 
 
 @pytest.mark.timeout(900)
@@ -74,7 +79,7 @@ def test_a_long_task(kind, model, own_tokens, tmp_path):
         assert is_whole("part1", last.history[-3:])
         assert "A person wrote this." in last.text
         assert 2 <= cache_held(task.steps) <= 5
-        assert re.search(r"Estimated saving: [1-9]", last_line)
+        assert re.search(r" [1-9][\d,]* prompt tokens (were )?not sent", last_line)
         for path, content in client.files.items():
             assert (client.home / path).read_text() == (content if isinstance(content, str) else json.dumps(content))
         (session,) = [summary.id for summary in client.page.summaries if summary.profile.has_tools]

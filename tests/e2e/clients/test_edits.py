@@ -1,0 +1,110 @@
+"""Edits can be taken back after a client's own rewind and compaction, and a redacted secret never goes out again.
+
+The clients run bare here, with their address set to a `trimtab proxy`, whose page stays up between their runs.
+"""
+
+import json
+import re
+from types import SimpleNamespace
+
+import pytest
+
+from tests.e2e.clients import rewinds
+from tests.e2e.clients.clients import Claude, Codex, OpenCode, Pi, asks_for_summary, is_side_request, is_whole
+from tests.support.provider import Provider, Turn
+from tests.support.provider.rules import BOUND_ELSEWHERE
+from tests.support.proxy import Proxy, file_text
+
+SECRET = "sk-live-0f8e7d6c5b4a39281706"
+SUMMARY, OVERRIDE = "SUMMARY: the files were read.", "You are a terse surveyor."
+CASES = [(Claude, None), (Codex, None), (OpenCode, "deepseek/deepseek-v4-pro"), (Pi, "openai/gpt-5.5")]
+
+
+class Session:
+    """The scripted model reads the files that are due, one in each step, and then ends the turn."""
+
+    def __init__(self):
+        self.client, self.due, self.requests, self.extra_tokens = None, [], [], 0
+
+    def __call__(self, seen):
+        if self.extra_tokens and asks_for_summary(seen):
+            self.extra_tokens = 0
+            return Turn(SUMMARY)
+        if is_side_request(seen):
+            return Turn("A title")
+        self.requests.append(seen)
+        seen.tokens += self.extra_tokens
+        return Turn("Reading.", [self.client.read(self.due.pop(0))]) if self.due else Turn("Done.")
+
+    def run(self, args, *files):
+        """Return the turn's last request."""
+        for name in files:
+            (self.client.work / name).write_text(file_text(name) + "\n")
+        self.due += files
+        self.client.run_bare(args)
+        return self.requests[-1]
+
+
+class MainPage(Proxy):
+    @property
+    def sessions(self):
+        """OpenCode's request for a title is a session too, which the page does not list."""
+        return [summary.id for summary in self.summaries if summary.profile.has_tools]
+
+
+def perform(page, op, **fields):
+    """Return the code of the notice."""
+    return page.ctm(op, **fields)["notice"]["code"]
+
+
+@pytest.mark.timeout(900)
+@pytest.mark.parametrize(("kind", "model"), CASES, ids=[kind.name for kind, _ in CASES])
+def test_undo_revert_and_redact(kind, model, tmp_path):
+    session = Session()
+    with Provider(session) as provider, MainPage(provider.url, tmp_path / "trimtab", "--no-enabled") as page:
+        session.client = client = kind(tmp_path, SimpleNamespace(url=page.root), model)
+        client.environ["HTTPS_PROXY"] = provider.url
+        first = session.run(client.ask(f"Survey the files with {SECRET}."), SECRET, "part1", "part2", "part3")
+        assert first.text.count(SECRET) > 100  # It is in the prompt, in a call's arguments and in a result.
+
+        page.ctm("setRealtime", enabled=True)
+        perform(page, "redact", text=SECRET)
+        after_redaction = len(provider.seen)
+        perform(page, "replace", segmentId="seg-system", content=OVERRIDE)
+        deleted = page.segment("the part3 file says")["id"]
+        page.edit("delete", "the part3 file says")
+        page.edit("replace", "the part1 file says", content="Reworded one.")
+        page.edit("replace", "the part2 file says", content="Reworded two.")
+        session.run(client.ask("Read one more.", resume=True), "part4")
+        page.edit("replace", "the part4 file says", content="Reworded four.")
+
+        # The client rewinds past the newest edit, so undo takes back the one before it.
+        rewound = session.run(getattr(rewinds, kind.name)(client, session.requests[-1], "Try again."))
+        assert "Read one more." not in rewound.text and "Reworded four." not in rewound.text
+        assert all(text in rewound.text for text in ("Reworded one.", "Reworded two.", OVERRIDE))
+        perform(page, "undo")
+        perform(page, "revert", segmentId=page.segment("Reworded one.")["id"])
+        session.extra_tokens = 100_000  # The client compacts once its limit is lowered below this.
+        mended = session.run(client.ask("Look once more.", resume=True), SECRET, "part5")
+        assert is_whole("part1", mended.history) and is_whole("part2", mended.history) and OVERRIDE in mended.text
+
+        # The compaction takes the deleted result along, so undo reaches the override.
+        *preparations, going_on = client.compacting("Go on.")
+        for args in preparations:
+            session.run(args)
+        compacted = session.run(going_on, "part6")
+        assert SUMMARY in compacted.text and OVERRIDE in compacted.text
+        assert perform(page, "revert", segmentId=deleted) == "segment_gone"
+        perform(page, "undo")
+        page.edit("replace", SUMMARY, content="Reworded summary.")
+        page.edit("replace", "the part6 file says", content="Reworded six.")
+        perform(page, "revert", segmentId=page.segment("Reworded summary.")["id"])
+        last = session.run(client.ask("Finish.", resume=True))
+        assert SUMMARY in last.text and "Reworded six." in last.text and OVERRIDE not in last.text
+
+    later = provider.seen[after_redaction:]
+    assert not any(SECRET.encode() in seen.data for seen in later)
+    assert not any(re.search("the part3 file", json.dumps(seen.history)) for seen in later if seen.api)
+    assert not any(SECRET.encode() in path.read_bytes() for path in page.home.rglob("*") if path.is_file())
+    # Claude Code's own compaction keeps a bound thinking block. It reads the error, and mends that itself.
+    assert set(provider.refusals) <= ({BOUND_ELSEWHERE} if kind is Claude else set())
