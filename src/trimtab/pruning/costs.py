@@ -38,7 +38,7 @@ class RewriteCosts:
         self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
         self._need_cost = policy.need_written_tokens * prices.write + policy.need_cached_tokens * hit
         # This is what keeping one token costs, as a share of the cost of one need.
-        self.price = (prices.write + horizon * hit) / self._need_cost
+        self.price = (prices.write + policy.line_horizon * hit) / self._need_cost
 
     def best_rewrite(self, earliest: int, effects: Mapping[int, Effect], keeps_recent: bool = False) -> Rewrite | None:
         """The rewrite that pays best, if any does, given the effects of the cuts of text by position.
@@ -50,6 +50,7 @@ class RewriteCosts:
         hits = snapshot.index.cache.hits(snapshot.input.now, snapshot.input.model)
         # Before the first request nothing is known of the cache, so it counts as warm, and as lost in whole.
         cached = hit = next(hits) if snapshot.log.requests else len(messages)
+        unchanged = snapshot.index.cache.unchanged if cached else 0
         is_bound = snapshot.input.capabilities.binds_reasoning
         first_reasoned = next((at for at, m in enumerate(messages) if m.has_reasoning), 0) if is_bound else 0
         old_reasoning, may_drop_reasoning = set(reasoning.old(snapshot, earliest)), reasoning.may_drop(snapshot)
@@ -61,7 +62,7 @@ class RewriteCosts:
                 passed_bound_reasoning = is_bound
                 freed += thought if may_drop_reasoning else 0  # A user who wants it kept sees no gain in its going.
                 gain -= 0 if at in old_reasoning else thought * policy.reasoning_price
-            premium = self._premium if at < cached else 0
+            premium = self._premium * (1 if at < cached else policy.doubtful_cache_share if at < unchanged else 0)
             gain += freed * (self._write_cost + self._read_cost) - risk * self._need_cost
             gain -= premium * (policy.cost_margin * (sizes.tokens(message) - freed) + freed)
             least_gain = best.gain_tokens if best else policy.min_gain_tokens

@@ -14,6 +14,9 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     horizon_most: float = 80
     # After one long pause trimtab expects another, which makes a rewrite free, so the horizon shrinks to this share.
     pausing_share: float = 0.6
+    # A line is weighed against this many requests. Its chance of being used grows with the session's length just as
+    # its cost does, so the guess above would only add noise here.
+    line_horizon: float = 45
 
     # A need costs as much as writing and reading so many tokens. Fetching costs less, and the rest is for quality.
     need_written_tokens: float = 8_000
@@ -23,6 +26,8 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
     # A saving is a guess and the lost cache is certain, so the lost cache counts this many times.
     cost_margin: float = 1.3
+    # Some providers are expected to lose part of the cache at a new turn. That part still counts for this share.
+    doubtful_cache_share: float = 1
     min_gain_tokens: float = 1000
     steps_between_rewrites: int = 5  # This does not hold when the cache is cold or the window is full.
 

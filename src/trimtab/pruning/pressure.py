@@ -74,13 +74,19 @@ def to_fit(planner: CutPlanner, price: float, used_tokens: int) -> Sequence[Cut]
     def cuts_at(rung: int, override: GuardOverride) -> Sequence[Cut]:
         return planner.cuts(0, price * PRICE_STEP**rung, override, bare=rung >= GENTLE_RUNGS)
 
+    growth = typical_growth_tokens(snapshot)
     for override, excess in _attempts(snapshot, used_tokens):
         available = snapshot.sizes.total(result for _, result in planner.candidates(0, override))
-        if excess <= available + planner.tokens_besides_results() and freed_tokens(cuts_at(RUNGS, override)) >= excess:
+        if excess > available + planner.tokens_besides_results():
+            continue
+        if freed_tokens(cuts_at(0, override)) >= excess + policy.gentle_room_steps * growth:
+            return cuts_at(0, override)  # The search below would end here too, after several more passes.
+        if freed_tokens(cuts_at(RUNGS, override)) >= excess:
             break
     else:
         return cuts_at(RUNGS, GuardOverride.UNSEEN) if snapshot.input.refused_tokens else ()
-    growth = 0 if override is GuardOverride.UNSEEN else typical_growth_tokens(snapshot)
+    if override is GuardOverride.UNSEEN:
+        growth = 0  # What the model has not seen is never cut for the sake of later steps.
     most_room = FIRM_DEPTH * (freed_tokens(cuts_at(RUNGS, override)) - excess)
 
     def goal(rung: int) -> float:

@@ -41,12 +41,14 @@ def choose(
     last, last_stop = 0.0, 0  # This is the best total that keeps the passage before, and where that passage stops.
     for at, (start, stop, worth) in enumerate(ordered):
         total, link = best - mark_cost, (best_at, False)
-        joined = last - max(start - last_stop, 0) * price_per_char
-        if joined >= total and (start <= last_stop or _is_visible(last_stop, start, visible, visible_starts)):
+        start = start if start > last_stop else last_stop  # Passages may overlap.
+        stop = stop if stop > start else start
+        joined = last - (start - last_stop) * price_per_char
+        if joined >= total and (start == last_stop or _is_visible(last_stop, start, visible, visible_starts)):
             total, link = joined, (at - 1, True)
         links.append(link)
-        last = 0 if worth == math.inf else total + worth - max(stop - max(start, last_stop), 0) * price_per_char
-        last_stop = max(stop, last_stop)
+        last = 0 if worth == math.inf else total + worth - (stop - start) * price_per_char
+        last_stop = stop
         if last >= best or worth == math.inf:
             best, best_at = last, at
     kept, at = list[Span](), len(ordered) - 1
@@ -77,10 +79,14 @@ def _merged(spans: Iterable[Span]) -> tuple[Span, ...]:
 
 def ends(text: str, settings: PruningSettings) -> list[Span]:
     """The pieces of the head and the tail, which say what the output is and how it ended."""
-    reach = min((settings.head_chars or HEAD_CHARS) + lines.LONG_LINE_CHARS, lines.MAX_SCORED_CHARS)
-    first = _end_sizes(lines.split(text[:reach]), settings.head_chars, min(HEAD_CHARS, len(text) * HEAD_SHARE), text)
-    reach = min((settings.tail_chars or TAIL_CHARS) + lines.LONG_LINE_CHARS, lines.MAX_SCORED_CHARS)
-    backwards = lines.split(text[-reach:])[::-1]
+    head_reach = min(settings.head_chars or HEAD_CHARS, lines.MAX_SCORED_CHARS)
+    tail_reach = min(settings.tail_chars or TAIL_CHARS, lines.MAX_SCORED_CHARS)
+    # Only the lines within reach are split, and of a long line only its outer part.
+    stop = text.find("\n", head_reach, head_reach + lines.LONG_LINE_CHARS) + 1 or head_reach + lines.LONG_LINE_CHARS
+    lowest = max(len(text) - tail_reach - lines.LONG_LINE_CHARS, 0)
+    start = text.rfind("\n", lowest, max(len(text) - tail_reach - 1, 0)) + 1 or lowest
+    first = _end_sizes(lines.split(text[:stop]), settings.head_chars, min(HEAD_CHARS, len(text) * HEAD_SHARE), text)
+    backwards = lines.split(text[start:])[::-1]
     last = _end_sizes(backwards, settings.tail_chars, min(TAIL_CHARS, len(text) * TAIL_SHARE), text)
     head = zip([0, *first], first, strict=False)
     return [*head, *((len(text) - far, len(text) - near) for near, far in zip([0, *last], last, strict=False))]
