@@ -1,0 +1,135 @@
+"""Print what pruning does to a folder of logs when nothing about it was learned from the session being scored.
+
+    pip install lightgbm
+    python -m scripts.held_out LOG_OR_FOLDER... [--sources TSV] [--choose] [--compact-writes]
+
+The repositories are dealt into groups. Each session is replayed as `trimtab replay` does it, with a judge that was
+fitted on the other groups. With `--choose`, several values of the schedule's constants are tried, and each group is
+scored with the values that did best on the other groups.
+
+A session's repository is its working folder, unless `--sources` names a table with the columns `file` and `repo`.
+"""
+
+import argparse
+import csv
+import sys
+import tempfile
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import structs
+
+from scripts import fit_judge
+from trimtab.hosts.files.sessions import FileSession
+from trimtab.pruning.policy import Policy
+from trimtab.reports.replay import replays
+from trimtab.settings.schema import Settings
+
+GROUPS = 4
+MISS_WEIGHT = 2  # In choosing constants, one point of `intact` is worth this many points of `bill`.
+SCALED_TOGETHER = (("need_written_tokens", "need_cached_tokens"), ("horizon_base", "horizon_per_step", "horizon_most"))
+FACTORS = (0.7, 1.4)
+
+
+class Outcome(NamedTuple):
+    agent: str
+    group: int
+    plain_cost: float
+    pruned_cost: float
+    dependent_replies: int
+    intact_replies: int
+
+
+def candidate_policies() -> list[Policy]:
+    """The present constants, and those with the cost of a need or the horizon lower or higher."""
+    present = Policy()
+    scaled = (
+        {name: getattr(present, name) * factor for name in names} for names in SCALED_TOGETHER for factor in FACTORS
+    )
+    return [present, *(structs.replace(present, **values) for values in scaled)]
+
+
+def deal(repositories: Sequence[str]) -> list[int]:
+    """A group for each session. The repository with the most sessions goes first, each to the smallest group."""
+    sizes, group_of = [0] * GROUPS, {}
+    for repository, count in Counter(repositories).most_common():
+        group_of[repository] = smallest = sizes.index(min(sizes))
+        sizes[smallest] += count
+    return [group_of[repository] for repository in repositories]
+
+
+def figures(outcomes: Iterable[Outcome]) -> tuple[float, float]:
+    """`bill` and `intact`."""
+    _, _, plain, pruned, dependent, intact = zip(*outcomes, strict=True)
+    return sum(pruned) / sum(plain), sum(intact) / sum(dependent) if sum(dependent) else 1
+
+
+def chosen_elsewhere(by_policy: Sequence[Sequence[Outcome]]) -> list[Outcome]:
+    """Each group's outcomes under the policy that did best on the other groups."""
+    chosen = []
+    for group in sorted({outcome.group for outcome in by_policy[0]}):
+        others = [figures(outcome for outcome in outcomes if outcome.group != group) for outcomes in by_policy]
+        losses = [bill - MISS_WEIGHT * intact for bill, intact in others]
+        best = losses.index(min(losses))
+        chosen += [outcome for outcome in by_policy[best] if outcome.group == group]
+        if len(by_policy) > 1:
+            print(f"Group {group + 1} is scored with candidate {best + 1}.", file=sys.stderr)
+    return chosen
+
+
+def print_table(outcomes: Sequence[Outcome]) -> None:
+    by_agent = defaultdict[str, list[Outcome]](list)
+    for outcome in outcomes:
+        by_agent[outcome.agent].append(outcome)
+    print("| Agent | Sessions | `bill` | `intact` | `bill` of one session, 95th percentile |\n|---|---|---|---|---|")
+    for agent, found in (*sorted(by_agent.items()), ("all", outcomes)):
+        (bill, intact), ratios = figures(found), sorted(one.pruned_cost / one.plain_cost for one in found)
+        print(f"| {agent} | {len(found)} | {bill:.3f} | {intact:.3f} | {ratios[int(0.95 * (len(ratios) - 1))]:.3f} |")
+
+
+def repositories_of(sessions: Sequence[FileSession], sources: Path | None) -> list[str]:
+    listed = {}
+    if sources:
+        with sources.open(encoding="utf-8-sig", newline="") as table:
+            listed = {Path(row["file"]).name: row["repo"] for row in csv.DictReader(table, delimiter="\t")}
+    return [
+        listed.get(session.file.path.name) or session.transcript.project or session.facts.agent for session in sessions
+    ]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("logs", nargs="+", type=Path)
+    parser.add_argument("--sources", type=Path, metavar="TSV")
+    parser.add_argument("--choose", action="store_true", help="also choose the schedule's constants on other sessions")
+    parser.add_argument("--compact-writes", action="store_true", help="replay with compact_writes = true")
+    arguments = parser.parse_args()
+    found = list(fit_judge.read(arguments.logs))
+    groups = deal(repositories_of([session for session, _ in found], arguments.sources))
+    if len(set(groups)) < 2:
+        sys.exit("This needs sessions of 25 results or more from at least two repositories.")
+    policies = candidate_policies() if arguments.choose else [Policy()]
+    by_policy: list[list[Outcome]] = [[] for _ in policies]
+    with tempfile.TemporaryDirectory() as folder:
+        for group in sorted(set(groups)):
+            parameters = fit_judge.fit([sample for (_, sample), own in zip(found, groups, strict=True) if own != group])
+            variants = []
+            for number, policy in enumerate(policies):
+                path = Path(folder, f"{group}-{number}.json")
+                fit_judge.write(structs.replace(parameters, policy=policy), path)
+                variants.append(Settings(parameters_file=str(path), compact_writes=arguments.compact_writes))
+            for session in (session for (session, _), own in zip(found, groups, strict=True) if own == group):
+                for outcomes, replay in zip(by_policy, replays(session, variants, lambda: None), strict=True):
+                    costs, counts = (
+                        (replay.plain.cost, replay.pruned.cost),
+                        (replay.dependent_replies, replay.intact_replies),
+                    )
+                    if replay.plain.cost:
+                        outcomes.append(Outcome(session.facts.agent, group, *costs, *counts))
+    print_table(chosen_elsewhere(by_policy))
+
+
+if __name__ == "__main__":
+    main()
