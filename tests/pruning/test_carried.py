@@ -90,4 +90,5 @@ def test_a_line_inside_json_counts_as_a_copy_of_the_same_line_outside():
     text = code(0).replace("(", '("')
     older = loop.read(text, "a.py")
     loop.run(call("bash", command="cat a.py"), json.dumps({"output": f"\n{text}\n"}))
+    loop.idle(1)
     assert loop.assessment(older).reason == "superseded"

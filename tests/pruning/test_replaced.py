@@ -67,7 +67,7 @@ def test_the_text_beside_an_old_image_is_trimmed_and_a_further_trim_keeps_both_m
 
 def todo_list(number):
     items = "\n".join(f"{n}. [pending] Check part {n} of round {number} against the ledger" for n in range(150))
-    opening = "The TodoWrite tool hasn't been used recently. Here are the existing contents of your todo list:"
+    opening = "The TodoWrite tool hasn't been used recently.\n\nHere are the existing contents of your todo list:"
     return f"<system-reminder>\n{opening}\n\n{items}\n</system-reminder>"
 
 

@@ -1,6 +1,7 @@
 import json
 import re
 from itertools import accumulate, pairwise, product
+from unittest import mock
 
 import pytest
 from hypothesis import given
@@ -144,6 +145,20 @@ def test_text_that_looks_like_a_marker_is_text():
 LINES = st.sampled_from(["", "a", "b c\r", "[line 2 hidden]", "[lines 2-3 hidden]", "🙂" * 1100, "x, y " * 250])
 
 
+def released_trim(text, kept):
+    """The first release numbered every gap."""
+    with mock.patch.object(excerpts, "MIN_NUMBERED_LINES", 0):
+        return excerpts.render(text, kept, "id", "note")
+
+
+def test_the_first_gap_and_long_ones_are_numbered_and_others_get_a_short_mark():
+    pieces = [f"{n}\n" for n in range(1, 41)]
+    kept = spans_of(pieces, [n in (1, 4, 24) or n == 40 for n in range(1, 41)])
+    assert excerpts.render("".join(pieces), kept, "id", "note") == "1\n[trimtab id lines 2-3 hidden; note]\n4\n[…]\n24\n[…]\n40\n"
+    kept = spans_of(pieces, [n in (2, 23) for n in range(1, 41)])
+    assert excerpts.render("".join(pieces), kept, None) == "[…]\n2\n[lines 3-22 hidden]\n23\n[…]"
+
+
 def spans_of(pieces, flags):
     """The ranges of the flagged pieces, with neighbours joined."""
     spans = []
@@ -158,12 +173,12 @@ def test_what_stays_is_verbatim_and_a_trim_from_the_first_release_can_be_read_ba
     pieces = text_lines.split(text)
     flags = data.draw(st.lists(st.booleans(), min_size=len(pieces), max_size=len(pieces)))
     kept = spans_of(pieces, flags)
-    shown, at = excerpts.render(text, kept, "id", "note"), 0
+    shown, at = released_trim(text, kept), 0
     assert "".join(pieces) == text and ("[trimtab id " in shown) != all(flags)
     for start, stop in kept:
         at = shown.index(text[start:stop], at) + stop - start
     again = excerpts.read_back(text, shown)
-    assert again == kept or (again is None and "hidden" in text) or excerpts.render(text, again, "id", "note") == shown
+    assert again == kept or (again is None and "hidden" in text) or released_trim(text, again) == shown
 
 
 @given(st.lists(st.tuples(st.integers(1, 80), st.sampled_from([0, 5, 40, 200])), min_size=1, max_size=7))

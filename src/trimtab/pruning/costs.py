@@ -8,6 +8,7 @@ reading it. In return, each token that it frees is not read in any of the reques
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from trimtab.context.message import Message, Role
 from trimtab.pruning.rules import reasoning
 from trimtab.pruning.snapshot import Snapshot
 
@@ -65,6 +66,8 @@ class RewriteCosts:
             premium = self._premium * (1 if at < cached else policy.doubtful_cache_share if at < unchanged else 0)
             gain += freed * (self._write_cost + self._read_cost) - risk * self._need_cost
             gain -= premium * (policy.cost_margin * (sizes.tokens(message) - freed) + freed)
+            if not freed:
+                gain -= premium * self._surcharge_tokens(message, may_drop_reasoning)
             least_gain = best.gain_tokens if best else policy.min_gain_tokens
             # Bound reasoning cannot be left out in the middle, so a rewrite that takes any starts before all of it.
             if gain > least_gain and not (passed_bound_reasoning and at > first_reasoned):
@@ -74,3 +77,12 @@ class RewriteCosts:
                 if (net := gain - resent * policy.cost_margin * self._premium) > least_gain:
                     best = Rewrite(at, net)
         return best
+
+    def _surcharge_tokens(self, message: Message, may_drop_reasoning: bool) -> float:
+        """By how much more than the usual margin a message counts because it is too recent to be cut."""
+        snapshot, policy = self._snapshot, self._policy
+        if message.role is Role.TOOL and snapshot.age(message) < snapshot.settings.preserve_recent:
+            return (policy.recent_result_margin - policy.cost_margin) * snapshot.sizes.tokens(message)
+        if message.has_reasoning and may_drop_reasoning:
+            return (policy.recent_reasoning_margin - policy.cost_margin) * snapshot.sizes.reasoning_tokens(message)
+        return 0

@@ -26,6 +26,10 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
     # A saving is a guess and the lost cache is certain, so the lost cache counts this many times.
     cost_margin: float = 1.3
+    # The next rewrite pays again for what is too recent to be cut by this one, so waiting saves that cost once.
+    # Recent reasoning and the newest results therefore count so many times.
+    recent_reasoning_margin: float = 4
+    recent_result_margin: float = 1.3
     # Some providers are expected to lose part of the cache at a new turn. That part still counts for this share.
     doubtful_cache_share: float = 1
     min_gain_tokens: float = 1000
@@ -35,9 +39,10 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     guessed_share: float = 0.75
     guessed_risk_share: float = 0.15  # The cut is expected to lose this share of its saving to needs.
 
-    editing_steps: int = 25  # A file counts as being worked on for this many steps after an edit.
+    editing_steps: int = 15  # A file counts as being worked on for this many steps after an edit.
     restored_steps: int = 20  # What the model has asked to see again stays whole for this many steps.
     spent_write_steps: int = 4  # A write is at least this old before it becomes a receipt.
+    left_alone_steps: int = 25  # The newest write of a file is spent once the file has not changed for this long.
     write_need_weight: float = 1  # A need of the model's own written text counts this many times.
 
     # A batch that is made for room, and not for money, starts at this share of the price, with the safest lines.

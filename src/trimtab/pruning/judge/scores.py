@@ -24,7 +24,7 @@ REPORT_WORTH = 0.01  # Each line of a subagent's answer has this worth, since th
 ERRORS_AT_EACH_END = 4
 SERIES_WORTH = 3  # Lines or names that differ only in their numbers are together worth this many of them.
 SUPERSEDED_SHARE = 0.1  # A text is superseded if it is the holder of no more than this share of its facts.
-MARK_CHARS = 28  # The mark that stands for a gap is about this long.
+MARK_CHARS = 12  # The mark that stands for a gap costs about as much as this many characters.
 
 _NUMBER = re.compile(r"[0-9][0-9a-f]*|(?<![a-z])[a-f]{1,6}[0-9][0-9a-f]*")
 _DIGIT = re.compile(r"[0-9]")

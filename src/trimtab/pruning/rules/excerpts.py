@@ -20,6 +20,8 @@ HEAD_CHARS, HEAD_SHARE = 600, 0.01
 TAIL_CHARS, TAIL_SHARE = 200, 0.005
 END_LINE_CHARS = 160  # A first or last line up to this long stays, whatever its share of the text.
 MAX_FRAME_PIECES = 12
+MIN_NUMBERED_LINES = 20  # A gap of fewer lines gets the short mark. Numbers would take a sixth of what a trim keeps.
+SHORT_MARK = "…"
 
 _JSON_OPENING = re.compile(r'(?m)^\s*+[{\["].{300}')
 _UNESCAPED_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*+"')
@@ -119,7 +121,7 @@ def render(text: str, kept: Sequence[Span], origin: str | None, note: str = "") 
     parts, at, line = list[str](), 0, 1
     for start, stop in (*kept, (len(text), len(text))):
         if at < start:
-            words, before, after = _describe_gap(text, at, start, line)
+            words, before, after = _describe_gap(text, at, start, line, may_be_short=origin is None)
             parts += before, marker(origin, f"{words}; {note}") if origin else f"[{words}]", after
             origin = None
         parts.append(text[start:stop])
@@ -128,18 +130,23 @@ def render(text: str, kept: Sequence[Span], origin: str | None, note: str = "") 
     return "".join(parts)
 
 
-def _describe_gap(text: str, start: int, stop: int, first_line: int) -> tuple[str, str, str]:
+def _describe_gap(text: str, start: int, stop: int, first_line: int, may_be_short: bool) -> tuple[str, str, str]:
     """What the mark says, and the line breaks that put it on a line of its own."""
     last_line = first_line + text.count("\n", start, stop - 1)
     is_inside_json = text.endswith(lines.ESCAPED_BREAK, 0, start) and text.endswith(lines.ESCAPED_BREAK, 0, stop)
     if is_inside_json and first_line == last_line:
         count = text.count(lines.ESCAPED_BREAK, start, stop)
-        return f"{count} {'line' if count == 1 else 'lines'} hidden", "", lines.ESCAPED_BREAK
+        words = f"{count} {'line' if count == 1 else 'lines'} hidden"
+        return SHORT_MARK if may_be_short and count < MIN_NUMBERED_LINES else words, "", lines.ESCAPED_BREAK
     words = f"line {first_line}" if first_line == last_line else f"lines {first_line}-{last_line}"
     starts_line, is_last = start == 0 or text[start - 1] == "\n", stop == len(text)
     if not starts_line or not (is_last or text[stop - 1] == "\n"):
-        words = f"{stop - start} characters of {words}"
-    return f"{words} hidden", "" if starts_line else "\n", "" if is_last else "\n"
+        words = f"{stop - start} characters of {words} hidden"
+    elif may_be_short and last_line - first_line + 1 < MIN_NUMBERED_LINES:
+        words = SHORT_MARK
+    else:
+        words = f"{words} hidden"
+    return words, "" if starts_line else "\n", "" if is_last else "\n"
 
 
 def kept_lines(text: str, kept: Sequence[Span]) -> tuple[range, ...]:
