@@ -20,7 +20,7 @@ import lightgbm
 import msgspec
 import numpy
 
-from scripts.judge_examples import UNUSED_SHARE, Example, Use, examples
+from scripts.judge_examples import UNUSED_SHARE, Example, examples
 from trimtab.hosts.files.discovery import candidates
 from trimtab.hosts.files.sessions import FileSession, read_sessions
 from trimtab.pruning.judge.parameters import Parameters
@@ -32,7 +32,10 @@ SHIPPED = Path(__file__).parents[1] / "src" / "trimtab" / "pruning" / "judge" / 
 
 FADE_STEPS = 50  # A use this far ahead counts for 1/e.
 SHOWN_AGAIN_SHARE = 0.3  # A use counts for this share if a later result showed the fact first.
-LABEL_SCALE = 1.7  # This makes up for the fading, on average.
+# These make up for the fading. A line counts more, because an edit fails unless it quotes the line exactly.
+LABEL_SCALES = {"lines": 2.55, "names": 1.7, "written_lines": 1.7, "written_names": 1.7}
+SHORT_SHARE = 0.2  # A use of a short fact counts for this share, since the model can often write it from memory.
+SHORT_LINE_CHARS, SHORT_NAME_CHARS = 30, 8
 TREES = {"lines": 100, "names": 100, "written_lines": 50, "written_names": 50}
 
 # Directions that are known beforehand keep the trees from learning the accidents of a small corpus.
@@ -51,13 +54,20 @@ class Table(NamedTuple):
     weights: Any
 
 
-def label(use: Use | None, is_written: bool) -> float:
+def label(example: Example) -> float:
     """A reply that misses many facts fails only once, so those facts share its weight in part."""
+    forest, features, use = example
     if use is None:
         return 0
+    share = math.exp(-use.steps_ahead / FADE_STEPS) / math.sqrt(use.facts_taken or 1)
     # A result is trimmed of what a call in view has said, so showing a written fact again does not make it safer.
-    share = SHOWN_AGAIN_SHARE if use.was_shown_again and not is_written else 1
-    return min(LABEL_SCALE * math.exp(-use.steps_ahead / FADE_STEPS) * share / math.sqrt(use.facts_taken or 1), 1)
+    if use.was_shown_again and not forest.startswith("written"):
+        share *= SHOWN_AGAIN_SHARE
+    if forest.endswith("lines"):
+        is_short = features["length"] < SHORT_LINE_CHARS
+    else:
+        is_short = features["name_length"] < SHORT_NAME_CHARS and not features["is_dotted"]
+    return min(LABEL_SCALES[forest] * share * (SHORT_SHARE if is_short else 1), 1)
 
 
 def tables(sample: Iterable[Example]) -> dict[str, Table]:
@@ -68,7 +78,7 @@ def tables(sample: Iterable[Example]) -> dict[str, Table]:
         forest: Table(
             list(found[0].features),
             numpy.array([list(example.features.values()) for example in found], "float32"),
-            numpy.array([label(example.use, forest.startswith("written")) for example in found]),
+            numpy.array(list(map(label, found))),
             numpy.array([1 if example.use else 1 / UNUSED_SHARE for example in found]),
         )
         for forest, found in by_forest.items()
@@ -91,9 +101,9 @@ def fit_forest(table: Table, tree_count: int) -> list[Tree]:
         "objective": "cross_entropy",
         "max_depth": DEPTH,
         "num_leaves": TESTS + 1,
-        "learning_rate": 12 / tree_count,
-        "min_sum_hessian_in_leaf": 10,
-        "lambda_l2": 50,
+        "learning_rate": 0.25,
+        "min_sum_hessian_in_leaf": 5,
+        "lambda_l2": 20,
         "feature_fraction": 0.4,
         "monotone_constraints": [(name in RISING.split()) - (name in FALLING.split()) for name in table.features],
         "max_bin": 31,

@@ -47,6 +47,13 @@ def test_an_image_of_another_file_replaces_nothing_and_one_of_the_same_file_does
     assert [has_image(loop, one) for one in shown] == [True, False, True, True, True]
 
 
+def test_a_full_window_leaves_only_the_newest_screenshot_and_the_markers_as_they_are():
+    loop = Loop(window=2500)
+    shots = [look(loop, call("screenshot")) for _ in range(5)]
+    loop.send()
+    assert [has_image(loop, shot) for shot in shots] == [False] * 4 + [True] and not loop.pruned(Reason.TRIM)
+
+
 def test_images_stay_if_the_rule_is_off():
     loop = Loop(drop_old_images=False)
     shots = [look(loop, call("screenshot")) for _ in range(6)]

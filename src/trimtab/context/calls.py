@@ -112,7 +112,7 @@ def classify(call: Call) -> Action:
         action = Action(kind, kind in _READING_KINDS, viewed=paths if kind is Kind.VIEW else ())
     # A search, a listing or a diff that names such a file is work on it, not a reading of the rules.
     may_print = action.kind in (Kind.RUN, Kind.OTHER, Kind.VIEW) and (action.viewed or not action.written)
-    if may_print and names_rules_file(call.arguments):
+    if may_print and names_rules_file(call.arguments[: shell.MAX_COMMAND_CHARS]):
         return Action(Kind.INSTRUCTIONS, action.reads_only, action.viewed, action.written)
     return action
 

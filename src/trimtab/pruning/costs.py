@@ -8,7 +8,6 @@ reading it. In return, each token that it frees is not read in any of the reques
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from trimtab.context.message import Message, Role
 from trimtab.pruning.rules import reasoning
 from trimtab.pruning.snapshot import Snapshot
 
@@ -38,8 +37,9 @@ class RewriteCosts:
         self._read_cost = horizon * prices.hit
         self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
         self._need_cost = policy.need_written_tokens * prices.write + policy.need_cached_tokens * hit
+        line_horizon = policy.line_horizon if prices.write > 1 else max(policy.short_line_horizon, self._premium / hit)
         # This is what keeping one token costs, as a share of the cost of one need.
-        self.price = (prices.write + policy.line_horizon * hit) / self._need_cost
+        self.price = (prices.write + line_horizon * hit) / self._need_cost
 
     def best_rewrite(self, earliest: int, effects: Mapping[int, Effect], keeps_recent: bool = False) -> Rewrite | None:
         """The rewrite that pays best, if any does, given the effects of the cuts of text by position.
@@ -51,7 +51,6 @@ class RewriteCosts:
         hits = snapshot.index.cache.hits(snapshot.input.now, snapshot.input.model)
         # Before the first request nothing is known of the cache, so it counts as warm, and as lost in whole.
         cached = hit = next(hits) if snapshot.log.requests else len(messages)
-        unchanged = snapshot.index.cache.unchanged if cached else 0
         is_bound = snapshot.input.capabilities.binds_reasoning
         first_reasoned = next((at for at, m in enumerate(messages) if m.has_reasoning), 0) if is_bound else 0
         old_reasoning, may_drop_reasoning = set(reasoning.old(snapshot, earliest)), reasoning.may_drop(snapshot)
@@ -63,11 +62,12 @@ class RewriteCosts:
                 passed_bound_reasoning = is_bound
                 freed += thought if may_drop_reasoning else 0  # A user who wants it kept sees no gain in its going.
                 gain -= 0 if at in old_reasoning else thought * policy.reasoning_price
-            premium = self._premium * (1 if at < cached else policy.doubtful_cache_share if at < unchanged else 0)
+            premium = self._premium if at < cached else 0
             gain += freed * (self._write_cost + self._read_cost) - risk * self._need_cost
             gain -= premium * (policy.cost_margin * (sizes.tokens(message) - freed) + freed)
-            if not freed:
-                gain -= premium * self._surcharge_tokens(message, may_drop_reasoning)
+            if message.has_reasoning and may_drop_reasoning and not freed:
+                surcharge = policy.recent_reasoning_margin - policy.cost_margin
+                gain -= premium * surcharge * sizes.reasoning_tokens(message)
             least_gain = best.gain_tokens if best else policy.min_gain_tokens
             # Bound reasoning cannot be left out in the middle, so a rewrite that takes any starts before all of it.
             if gain > least_gain and not (passed_bound_reasoning and at > first_reasoned):
@@ -77,12 +77,3 @@ class RewriteCosts:
                 if (net := gain - resent * policy.cost_margin * self._premium) > least_gain:
                     best = Rewrite(at, net)
         return best
-
-    def _surcharge_tokens(self, message: Message, may_drop_reasoning: bool) -> float:
-        """By how much more than the usual margin a message counts because it is too recent to be cut."""
-        snapshot, policy = self._snapshot, self._policy
-        if message.role is Role.TOOL and snapshot.age(message) < snapshot.settings.preserve_recent:
-            return (policy.recent_result_margin - policy.cost_margin) * snapshot.sizes.tokens(message)
-        if message.has_reasoning and may_drop_reasoning:
-            return (policy.recent_reasoning_margin - policy.cost_margin) * snapshot.sizes.reasoning_tokens(message)
-        return 0

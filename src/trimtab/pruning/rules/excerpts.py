@@ -23,7 +23,7 @@ MAX_FRAME_PIECES = 12
 MIN_NUMBERED_LINES = 20  # A gap of fewer lines gets the short mark. Numbers would take a sixth of what a trim keeps.
 SHORT_MARK = "…"
 
-_JSON_OPENING = re.compile(r'(?m)^\s*+[{\["].{300}')
+_JSON_OPENING = re.compile(r'(?m)^[ \t]*+[{\["].{300}')
 _UNESCAPED_QUOTE = re.compile(r'(?<!\\)(?:\\\\)*+"')
 _MARK = re.compile(
     r"\n?\[(?:trimtab \w+ )?(?:(\d+) characters of )?lines? (\d+)(?:-(\d+))? hidden(?:;[^\n]*)?\](?:\n|\Z)"

@@ -51,7 +51,8 @@ def visible_ranges(result: Message, index: ResultIndex) -> tuple[Span, ...] | No
 
 def is_small(result: Message, snapshot: Snapshot, override: GuardOverride) -> bool:
     least_chars = 1 if override else max(snapshot.settings.min_chars_to_prune, 1)
-    return len(result.text) < least_chars
+    # Where an image has gone, its marker may be all the text that there is.
+    return len(result.text) < least_chars or not snapshot.log.whole(result).text
 
 
 def price_per_char(text: str, price: float, snapshot: Snapshot) -> float:

@@ -50,7 +50,7 @@ def _is_current(write: Output, path: str, snapshot: Snapshot) -> bool:
     """Whether a file is still being worked on, and this write is the model's newest sight of it."""
     index = snapshot.index
     newest = next(index.writes_of(path), write)
-    if snapshot.step - newest.step >= snapshot.policy.left_alone_steps:
+    if snapshot.step - newest.step >= snapshot.policy.editing_steps:
         return False
     read = next(index.reads_of(path), None)
     if read is not None and read.step > write.step:
