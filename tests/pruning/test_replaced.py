@@ -40,7 +40,7 @@ def test_old_screenshots_give_way_to_a_marker_and_can_be_restored(made):
 
 
 def test_an_image_of_another_file_replaces_nothing_and_one_of_the_same_file_does():
-    loop = Loop()
+    loop = Loop(SHORT_CACHE)
     shown = [look(loop, call("Read", file_path=f"{name}.png")) for name in ("logo", "chart", "mock", "icon", "chart")]
     loop.idle(3)
     loop.send(pause_s=10**7)

@@ -154,7 +154,10 @@ def released_trim(text, kept):
 def test_the_first_gap_and_long_ones_are_numbered_and_others_get_a_short_mark():
     pieces = [f"{n}\n" for n in range(1, 41)]
     kept = spans_of(pieces, [n in (1, 4, 24) or n == 40 for n in range(1, 41)])
-    assert excerpts.render("".join(pieces), kept, "id", "note") == "1\n[trimtab id lines 2-3 hidden; note]\n4\n[…]\n24\n[…]\n40\n"
+    assert (
+        excerpts.render("".join(pieces), kept, "id", "note")
+        == "1\n[trimtab id lines 2-3 hidden; note]\n4\n[…]\n24\n[…]\n40\n"
+    )
     kept = spans_of(pieces, [n in (2, 23) for n in range(1, 41)])
     assert excerpts.render("".join(pieces), kept, None) == "[…]\n2\n[lines 3-22 hidden]\n23\n[…]"
 

@@ -71,12 +71,12 @@ class CutPlanner:
             guesses[cut.start] = Effect(cut.freed_tokens + guesses.get(cut.start, Effect()).freed_tokens)
         return guesses
 
-    def tokens_besides_results(self) -> int:
+    def tokens_besides_results(self, override: GuardOverride = GuardOverride.NONE) -> int:
         """About the most that the rules other than trims and receipts could free."""
         snapshot, sizes = self.snapshot, self.snapshot.sizes
         cuts = [*reasoning.cuts(snapshot, 0, ()), *reminders.cuts(snapshot, 0)]
         replies = (step.reply for step in self._spent_steps(0))
-        pictures = (snapshot.messages[at].image_tokens for at in images.replaced(snapshot, 0, GuardOverride.NONE))
+        pictures = (snapshot.messages[at].image_tokens for at in images.replaced(snapshot, 0, override))
         return freed_tokens(cuts) + sum(pictures) + round(snapshot.policy.guessed_share * sizes.total(replies))
 
     def _spent_steps(self, start: int) -> Iterator[SurfaceStep]:

@@ -77,7 +77,7 @@ def to_fit(planner: CutPlanner, price: float, used_tokens: int) -> Sequence[Cut]
     growth = typical_growth_tokens(snapshot)
     for override, excess in _attempts(snapshot, used_tokens):
         available = snapshot.sizes.total(result for _, result in planner.candidates(0, override))
-        if excess > available + planner.tokens_besides_results():
+        if excess > available + planner.tokens_besides_results(override):
             continue
         if freed_tokens(cuts_at(0, override)) >= excess + policy.gentle_room_steps * growth:
             return cuts_at(0, override)  # The search below would end here too, after several more passes.
