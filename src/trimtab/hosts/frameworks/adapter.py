@@ -9,6 +9,7 @@ import threading
 import time
 from collections import OrderedDict
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from trimtab.context.usage import Usage
@@ -34,6 +35,14 @@ class ToolAnswer(NamedTuple):
     images: list[Object]  # Each is the part that stood for the image in the request.
 
 
+@dataclass
+class WaitingCall:
+    """Some local servers number their tool calls, so several conversations can wait on the same id."""
+
+    session_id: str | None  # None means that several do.
+    count: int = 0
+
+
 class Adapter:
     """`window` is the tokens that a prompt may hold. `store` is a file or a `postgresql://` address.
 
@@ -48,7 +57,7 @@ class Adapter:
         if window is not None and window <= 0:
             raise ValueError(f"window must be above 0, not {window}")
         self._conversations, self._window = library_service(store, settings).of(), window
-        self._sessions_by_call: OrderedDict[str, str | None] = OrderedDict()  # The oldest tool call comes first.
+        self._waiting: OrderedDict[str, WaitingCall] = OrderedDict()  # The keys are call ids, the oldest first.
         self._last_session_id: str | None = None
         self._lock = threading.Lock()
 
@@ -70,24 +79,31 @@ class Adapter:
         with self._lock:
             self._last_session_id = session_id
             for call_id in call_ids:
-                # Some local servers number their calls, so two conversations can wait on the same id.
-                is_shared = self._sessions_by_call.get(call_id, session_id) != session_id
-                self._sessions_by_call[call_id] = None if is_shared else session_id
-            while len(self._sessions_by_call) > MAX_REMEMBERED_CALLS:
-                self._sessions_by_call.popitem(last=False)
+                waiting = self._waiting.setdefault(call_id, WaitingCall(session_id))
+                waiting.count += 1
+                if waiting.session_id != session_id:
+                    waiting.session_id = None
+            while len(self._waiting) > MAX_REMEMBERED_CALLS:
+                self._waiting.popitem(last=False)
 
     def run_tool(
         self, name: str, arguments: Mapping[str, object], call_id: str | None, thread: str | None = None
     ) -> ToolAnswer:
-        with self._lock:
-            session_id = self._sessions_by_call.get(call_id or "")
-            if session_id:
-                del self._sessions_by_call[call_id or ""]
+        session_id = self._take_caller(call_id or "")
         with self._conversations.lock:
             session = self._session(session_id, thread)
             if session is None:
                 return ToolAnswer(UNKNOWN_CALLER, [])
             return ToolAnswer(run_tool(session, name, arguments), restored_images(session, name, arguments))
+
+    def _take_caller(self, call_id: str) -> str | None:
+        with self._lock:
+            if (waiting := self._waiting.get(call_id)) is None:
+                return None
+            waiting.count -= 1
+            if waiting.count == 0:
+                del self._waiting[call_id]
+            return waiting.session_id
 
     def _session(self, session_id: str | None, thread: str | None) -> StoredSession | None:
         conversations = self._conversations
