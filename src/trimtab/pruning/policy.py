@@ -29,8 +29,8 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
     # A saving is a guess and the lost cache is certain, so the lost cache counts this many times.
     cost_margin: float = 1.3
-    # The next rewrite pays again for the recent reasoning that this one keeps, and waiting saves that cost once. So that
-    # reasoning counts this many times.
+    # The next rewrite pays again for the recent reasoning that this one keeps, and waiting saves that cost once. So
+    # that reasoning counts this many times.
     recent_reasoning_margin: float = 4
     min_gain_tokens: float = 3000
     steps_between_rewrites: int = 5  # This does not hold when the cache is cold or the window is full.

@@ -93,11 +93,16 @@ def cuts_over_limit(planner: CutPlanner, price: float, used: int, limit: int) ->
 def profitable_cuts(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
     """Lines are scored only once a guess says that a rewrite may pay."""
     snapshot = planner.snapshot
-    earliest = 0 if costs.is_cold else max(len(snapshot.messages) - LOOK_BACK_MESSAGES, 0)
+    earliest = max(len(snapshot.messages) - LOOK_BACK_MESSAGES, 0)
+    if costs.is_cold:
+        # Any position is free now, but further back only what was never cut is worth the time that it takes.
+        reasoned = (at for at, message in enumerate(snapshot.messages) if message.has_reasoning)
+        start = earliest = min([earliest, next(reasoned, earliest), *planner.guesses(0, costs.price)])
+    else:
+        guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price))
+        start = guessed.start if guessed else len(snapshot.messages)
     cuts, rewrite = list[Cut](), None
-    guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price))
-    if costs.is_cold or guessed:
-        start = guessed.start if guessed and not costs.is_cold else 0
+    if start < len(snapshot.messages):
         cuts = planner.cuts_of_text(start, costs.price)
         rewrite = costs.best_rewrite(start, {cut.start: _effect(cut, snapshot) for cut in cuts})
     if snapshot.input.capabilities.binds_reasoning:
