@@ -117,7 +117,7 @@ def test_a_session_with_a_damaged_record_can_be_removed(home):
 
 
 def test_it_does_not_claim_that_text_is_gone_while_a_reader_holds_it(home, monkeypatch):
-    monkeypatch.setattr(sqlite, "LONG_PATIENCE_MS", 10)
+    monkeypatch.setattr(sqlite, "READER_PATIENCE_MS", 10)
     run_loop(live := trimmer(home), "walrus", steps=1)
     with closing(sqlite3.connect(home / "store.db")) as reader:
         reader.execute("BEGIN").execute("SELECT * FROM bodies").fetchone()

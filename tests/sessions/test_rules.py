@@ -16,8 +16,9 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from tests.support.provider import Provider
 from tests.support.proxy import APIS
 from tests.support.random_client import SETTINGS, Client, World
-from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.memory import Memory
+from trimtab.sessions.outages import MayResendRemoved
 from trimtab.store.database import StoreBusy, StoreError
 from trimtab.store.sessions import Store
 from trimtab.store.sqlite import SQLite

@@ -89,7 +89,11 @@ def test_nothing_can_be_added_to_a_forgotten_session(store, commit):
 def test_no_query_and_no_row_crosses_owners(store):
     entries, other = [person("the same"), screenshot("QUJD" * 2000)], KEY._replace(id="t", owner="bob")
     for key in (KEY, other):
-        store.commit(key, Cursor(), Commit(EDITED, Profile(thread="one", reply_id="r"), entries, nodes("a", "b")))
+        store.commit(
+            key,
+            Cursor(),
+            Commit(EDITED, Profile(thread="one"), entries, nodes("a", "b"), [RequestRecord("1", 0, "m", reply_id="r")]),
+        )
     index = ConversationIndex(store, "proxy", "ann")
     answers = [
         index.ending_at([b"b"], "one", 9),

@@ -1,6 +1,7 @@
 """Every store that a release has written opens, whole, in this one."""
 
 import json
+import resource
 import zipfile
 from pathlib import Path
 
@@ -36,3 +37,13 @@ def test_the_page_shows_the_same_and_a_resumed_agent_sends_the_same(conversation
             fetch(proxy.root, conversation["path"], json.dumps(conversation["request"]), {"Authorization": KEY})
             assert unmarked(provider.last.body) == unmarked(conversation["upstream"])
             assert proxy.ctm("undo", conversation["id"])["notice"]["code"] == "undone"
+
+
+def test_on_a_full_disk_a_request_goes_out_with_its_edits_or_waits(conversations, home):
+    def fill_disk():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (4000, resource.RLIM_INFINITY))
+
+    with Provider() as provider, Proxy(provider.url, home, "--no-enabled", preexec_fn=fill_disk) as proxy:
+        statuses = {fetch(proxy.root, one["path"], json.dumps(one["request"])).status for one in conversations}
+    assert len(provider.seen) == len(conversations) or statuses == {503}
+    assert not any("part12 file" in seen.text for seen in provider.seen)

@@ -195,12 +195,12 @@ class Sizes:
             return
         before = self._log.requests[last]
         entries = self._log.entries[before.position : after.position]
-        changes = [entry for entry in entries if isinstance(entry, Change)]
+        changes, added = _net_of_withdrawn(entries)
         if before.request.model != after.request.model:
             # Another model may have another tokenizer, so what was learned becomes a first guess.
             self._real, self._estimated = self.scale * PRIOR_TOKENS, PRIOR_TOKENS
         elif not changes:
-            self._learn_from_growth(before, index, [entry for entry in entries if isinstance(entry, Message)])
+            self._learn_from_growth(before, index, added)
         if changes:
             self._rendered = self._rendered_after(before.position, after.position, index)
             has_shrunk = after.surface_tokens < before.surface_tokens / 2 and _prompt(after) < _prompt(before) * 0.75
@@ -271,6 +271,24 @@ class Sizes:
     def _is_forgotten(self, message: Message, request: int | None) -> bool:
         at = len(self._forgotten_at) if request is None else bisect_right(self._forgotten_at, request)
         return at > 0 and self._log.first_request_with(message.origin) <= self._forgotten_at[at - 1]
+
+
+def _net_of_withdrawn(entries: Iterable[object]) -> tuple[list[Change], list[Message]]:
+    """The changes and the new messages between two requests, without a message that left before it was ever sent.
+
+    That happens when a client sends a reply back in another form than the provider gave it.
+    """
+    changes: list[Change] = []
+    added: dict[str, Message] = {}
+    for entry in entries:
+        if isinstance(entry, Message):
+            added[entry.id] = entry
+        elif isinstance(entry, Change):
+            if entry.messages or not added.keys() >= set(entry.span):
+                changes.append(entry)
+            else:
+                added = {id: message for id, message in added.items() if id not in entry.span}
+    return changes, list(added.values())
 
 
 def _prompt(sent: Sent) -> int:

@@ -14,7 +14,6 @@ from itertools import islice
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role, short_id
 from trimtab.editing.state import EditState
-from trimtab.errors import TrimtabError
 from trimtab.formats.wire.content import Json
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import History, read_history
@@ -31,29 +30,20 @@ from trimtab.matching.match import (
 from trimtab.sessions.catalog import Catalog, Listing, Result
 from trimtab.sessions.forks import inherit
 from trimtab.sessions.memory import Memory
+from trimtab.sessions.outages import MayResendRemoved, Outage, OutagePolicy, Standing, local_outage_policy
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
 from trimtab.store.conversations import ConversationIndex, ConversationSummary, Found
-from trimtab.store.database import StoreBusy, StoreError
+from trimtab.store.database import StoreError
 from trimtab.store.records import LOCAL_OWNER, SessionKey
 from trimtab.store.sessions import Store
+
+__all__ = ["Conversations", "MayResendRemoved", "OutagePolicy", "local_outage_policy"]
 
 # Each query loads at most this many conversations, the likeliest first. No delete depends on that order, because a
 # fork also takes the removals of every conversation that shares its start.
 CANDIDATES = 4
 MAX_NEW_MESSAGES = 200  # A request that adds more is still matched, but not by the one quick query.
-
-# It says whether a request may go on while the store is away, given the conversation in memory that it continues.
-OutagePolicy = Callable[[str, StoredSession | None, StoreError], bool]
-
-
-class MayResendRemoved(TrimtabError):
-    """The request was not sent, because it may hold text that a person removed. It can be tried again."""
-
-
-def local_outage_policy(owner: str, continued: StoredSession | None, error: StoreError) -> bool:
-    """A lock will pass, so it is worth waiting for. A damaged store must not stop a person's work."""
-    return not isinstance(error, StoreBusy)
 
 
 class Conversations(Catalog):
@@ -70,7 +60,7 @@ class Conversations(Catalog):
     ) -> None:
         self.host, self.settings, self.store, self.owner = host, settings, store, owner
         self.memory, self.index = memory or Memory(), ConversationIndex(store, host, owner)
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
         self._executor, self._outage_policy = executor, outage_policy
         self._generation = store.database.generation()
 
@@ -81,7 +71,12 @@ class Conversations(Catalog):
 
     @contextmanager
     def unlocked(self) -> Iterator[None]:
-        self.lock.release()
+        """Let other threads go on meanwhile. A caller that uses no threads does not hold the lock."""
+        try:
+            self.lock.release()
+        except RuntimeError:
+            yield
+            return
         try:
             yield
         finally:
@@ -149,7 +144,7 @@ class Conversations(Catalog):
             try:
                 relatives = self._relatives(found, threads, ask_store=failure is None)
             except StoreError as error:
-                self._require_outage_policy(history, None, error)
+                self._require_permission(error, threads, _standing_alone(history))
                 relatives, failure = self._relatives(found, threads, ask_store=False), error
             inherit(session, found, relatives)
             session.is_provisional = as_copy or failure is not None
@@ -157,6 +152,20 @@ class Conversations(Catalog):
             session.report("store_unavailable", str(failure) + _UNSEEN_EDITS * session.is_provisional)
         if not as_copy:
             self.memory.keep(session, inherited_messages=len(session.log.messages))
+        return session
+
+    def place_by_reply(self, reply_id: str, threads: Threads) -> StoredSession:
+        """This is `place` for a request whose history the provider holds, under the id of an earlier reply."""
+        try:
+            if known := self.load(self.index.with_reply(reply_id)):
+                return known[0]
+            relatives, failure = self._relatives(None, threads, ask_store=True), None
+        except StoreError as error:
+            self._require_permission(error, threads)
+            relatives, failure = [session.edit_state for session in self._in_memory()], error
+        session = self.start(threads.own)
+        inherit(session, None, relatives)
+        session.is_provisional = failure is not None
         return session
 
     def source(self, history: History, threads: Threads) -> StoredSession | None:
@@ -179,7 +188,7 @@ class Conversations(Catalog):
             stored = self.load(self.index.edited(thread if is_known else None))
             others = [session for session in self._in_memory() if not session.is_stored]
         except StoreError as error:
-            self._require_outage_policy(None, None, error)
+            self._require_permission(error, Threads(thread))
             is_known, stored, others = False, [], self._in_memory()
         return list(dict.fromkeys([*stored, *(one for one in others if not is_known or one.thread == thread)]))
 
@@ -226,15 +235,14 @@ class Conversations(Catalog):
     def _match_in_memory(self, history: History, threads: Threads, error: StoreError) -> Match[StoredSession] | None:
         candidates = self._in_memory()
         found = match_next(history, threads.own, candidates) or match(history, threads, candidates)
-        continues = found and found.relation is Relation.CONTINUES and not found.conversation.is_provisional
-        self._require_outage_policy(history, found.conversation if found and continues else None, error)
+        if found and found.relation is Relation.CONTINUES and not found.conversation.is_provisional:
+            self._require_permission(error, threads, Standing.CONTINUES)
+        else:
+            self._require_permission(error, threads, _standing_alone(history))
         return found
 
-    def _require_outage_policy(
-        self, history: History | None, continued: StoredSession | None, error: StoreError
-    ) -> None:
-        is_opening = history is not None and first_reply_position(history) == len(history)
-        if not is_opening and not self._outage_policy(self.owner, continued, error):
+    def _require_permission(self, error: StoreError, threads: Threads, standing: Standing = Standing.UNKNOWN) -> None:
+        if not self._outage_policy(Outage(error, self.owner, threads, standing, self._in_memory())):
             raise MayResendRemoved(f"{error} The request was not sent, since it may hold text that was removed.")
 
     def _relatives(self, found: Match[StoredSession] | None, threads: Threads, *, ask_store: bool) -> list[EditState]:
@@ -267,7 +275,9 @@ class Conversations(Catalog):
 
     def _open(self, session_id: str) -> StoredSession:
         key = SessionKey(self.host, session_id, self.owner)
-        return self.memory.session(key) or StoredSession(key, HostCapabilities(), self.settings, self.store)
+        session = self.memory.session(key) or StoredSession(key, HostCapabilities(), self.settings, self.store)
+        session.unlocked = self.unlocked
+        return session
 
     def _kept(self, session: StoredSession) -> StoredSession | None:
         if not session.client_history.path:
@@ -279,6 +289,10 @@ class Conversations(Catalog):
 
 
 _UNSEEN_EDITS = " Any edits that it holds for this conversation were not applied."
+
+
+def _standing_alone(history: History) -> Standing:
+    return Standing.OPENS if first_reply_position(history) == len(history) else Standing.UNKNOWN
 
 
 def _possible_tips(history: History) -> list[bytes]:

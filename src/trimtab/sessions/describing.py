@@ -21,7 +21,6 @@ from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError
 
-FIRST_PROMPT_CHARS = 200
 # A limit that one conversation has met serves the owner's later ones for this long. Then it may have changed.
 SHARED_LIMIT_LIFETIME_S = 7 * 86_400
 
@@ -63,7 +62,7 @@ def describe(session: StoredSession, request: Incoming) -> None:
         run=caller.run,
         project=caller.project,
         model=request.model,
-        first_prompt=title[:FIRST_PROMPT_CHARS],
+        first_prompt=title,
         has_tools=known.has_tools or bool(request.tools),
         restore_tool=caller.restore_tool,
         is_recalling=False,

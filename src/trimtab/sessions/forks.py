@@ -40,7 +40,7 @@ def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence
     child.buffer(parent.log.entries[: position_after(parent, node_count)])
     is_same_thread = child.thread is not None and child.thread == parent.thread
     child.profile = structs.replace(parent.profile, thread=child.thread)
-    child.describe(parent_id=parent.id, cost_usd=None, reply_id=None, pruning_resumes_at=0, sent_redactions=0)
+    child.describe(parent_id=parent.id, cost_usd=None, pruning_resumes_at=0, sent_redactions=0)
     edits = {edit.id: edit for edit in parent.edit_state.edits}
     # A thread's name says which conversation the client comes from. Without one it may be any of the relatives.
     if match.relation is Relation.FORKS and not is_same_thread:

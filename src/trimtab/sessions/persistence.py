@@ -36,7 +36,7 @@ class Persistent:
         generation = self.store.database.generation()
         update = self.store.load(self.key, self.cursor)
         revision, was_replaced = update.cursor.revision if update else 0, generation != self._generation
-        if was_replaced and revision < self.cursor.revision:
+        if was_replaced and revision < self.cursor.revision and self.store.database.was_held(self.key.row_key):
             self._store_again()
         elif update and revision > self.cursor.revision and not was_replaced and self._can_take(update):
             self._take(update)

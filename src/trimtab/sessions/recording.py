@@ -54,10 +54,18 @@ class Recorder:
         cost_usd = (
             session.prices.cost([structs.replace(self._request, usage=usage)]).complete_usd if reply.usage else None
         )
+        dialect, body = self._incoming.dialect, self._incoming.body
+        reply_id = (dialect.server_history(body) if body.get("conversation") else reply.id) or ""
         counts = usage.paid_input, usage.cache_read, usage.output
         session.unsaved_requests.append(
             RequestRecord(
-                self._request.id, self._request.time or now, self._request.model or "", False, *counts, cost_usd
+                self._request.id,
+                self._request.time or now,
+                self._request.model or "",
+                False,
+                *counts,
+                cost_usd,
+                reply_id,
             )
         )
         if reply.usage:
@@ -73,8 +81,7 @@ class Recorder:
                 session.describe(cost_usd=cost_usd + (session.profile.cost_usd or 0))
             if reply.message and session.client_history.tip == self._tip:
                 Intake(session, now).add_reply(reply.message)
-                reply_id = session.profile.reply_id if self._incoming.body.get("conversation") else reply.id
-                session.describe(is_recalling=any(map(_calls_trimtab, reply.message.calls)), reply_id=reply_id)
+                session.describe(is_recalling=any(map(_calls_trimtab, reply.message.calls)))
             self._correct_window(usage)
 
         save_despite_races(session, log_reply)

@@ -3,8 +3,9 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from trimtab.sessions.conversations import Conversations, OutagePolicy, local_outage_policy
+from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.memory import Memory
+from trimtab.sessions.outages import OutagePolicy, local_outage_policy
 from trimtab.settings.schema import Settings
 from trimtab.store.records import LOCAL_OWNER
 from trimtab.store.sessions import Store

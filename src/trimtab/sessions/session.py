@@ -3,6 +3,7 @@
 import secrets
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import AbstractContextManager, nullcontext
 
 from msgspec import structs
 
@@ -51,6 +52,8 @@ class Session(Persistent):
     ) -> None:
         super().__init__(key, store)
         self.capabilities, self.settings, self.facts = capabilities, settings, HostFacts()
+        # A host whose threads share a lock sets this, so that slow work on the store does not hold them up.
+        self.unlocked: Callable[[], AbstractContextManager[None]] = nullcontext
         self.prices = PriceList(settings)
         self.last_plan: Plan | None = None
         self.judge = RemoteJudge(key, settings, store) if settings.judge == "jev" else None
@@ -137,6 +140,7 @@ class Session(Persistent):
                     self._save_edit_state(outcome.edit_state)
                 if isinstance(operation, Redact) and self.edit_state.redactions:
                     redact_family(self.store, self.key, self.edit_state.redactions)
+                    self._erase_remnants()
             except Superseded:
                 continue
             except StoreError as error:
@@ -282,6 +286,15 @@ class Session(Persistent):
             forced=forced,
             refused_tokens=self._refused_tokens,
         )
+
+    def _erase_remnants(self) -> None:
+        try:
+            with self.unlocked():
+                self.store.database.erase_remnants()
+        except StoreError as error:
+            self.report("text_may_remain", str(error))
+        else:
+            self.resolve("text_may_remain")
 
     def _next_edit(self) -> tuple[Change, ...]:
         for edit in self.edit_state.real_edits if self.capabilities.writable else ():

@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from msgspec import structs
 
+from trimtab.analysis.title import first_prompt
 from trimtab.context.change import Change
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Entry, Log, Measurement, Request
@@ -152,13 +153,8 @@ class StoredSession(Session):
             self.client_history.nodes[self.cursor.nodes :],
             self.unsaved_requests,
         )
-        if (
-            commit.entries
-            or commit.nodes
-            or commit.requests
-            or edit_state is not None
-            or self.profile != self._stored_profile
-        ):
+        has_new_profile = self.cursor.revision > 0 and commit.profile is not None
+        if commit.entries or commit.nodes or commit.requests or edit_state is not None or has_new_profile:
             self._commit(commit, durable=durable)
             self._stored_profile, self.unsaved_requests = self.profile, []
             self.buffer(batch)
@@ -167,8 +163,9 @@ class StoredSession(Session):
         has_new_redactions = edit_state.redactions != self.edit_state.redactions
         super()._set_edit_state(edit_state)
         if has_new_redactions and (redactor := edit_state.redactor):
-            self.describe(first_prompt=redactor.text(self.profile.first_prompt))
             self.reload(Log(map(redactor.entry, self.log.entries)))
+            if self.log.entries:
+                self.describe(first_prompt=first_prompt(self.log.entries))
 
     def _can_take(self, update: StoredUpdate) -> bool:
         """Two processes cannot both have added to the log, or both have changed the edit state."""

@@ -4,6 +4,7 @@ import logging
 import math
 import re
 import secrets
+import time
 from collections.abc import Callable
 from contextlib import nullcontext, suppress
 from itertools import takewhile
@@ -24,7 +25,7 @@ from trimtab.formats.wire.replies import Reply, error_text
 from trimtab.matching.match import Threads
 from trimtab.pruning.accounting.prompt_size import prompt_size
 from trimtab.pruning.plan import Plan, PruneInput
-from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.describing import (
     Incoming,
     capabilities_for,
@@ -35,6 +36,7 @@ from trimtab.sessions.describing import (
 )
 from trimtab.sessions.facts import Caller
 from trimtab.sessions.intake import Intake
+from trimtab.sessions.outages import MayResendRemoved
 from trimtab.sessions.outgoing import Outgoing
 from trimtab.sessions.reasoning import has_reasoning
 from trimtab.sessions.recording import Recorder, save_despite_races
@@ -47,6 +49,7 @@ __all__ = ["Caller", "Turn"]
 
 MAX_RACES = 8  # A request is given up after it has lost to other processes this many times in a row.
 UNLOCKED_ATTEMPTS = 2  # Later attempts plan under the lock, so that two requests cannot keep undoing each other.
+LONG_PLAN_S = 0.05  # After a longer plan the store is asked again, since a person may have removed something meanwhile.
 MAX_OVERFLOWS = 8
 REFUSALS = (400, 422)
 PAUSE_REQUESTS = 20  # Pruning pauses for this many requests after the provider has refused a batch.
@@ -165,6 +168,8 @@ class Turn:
             )
             may_prune = not repeats and len(session.log.requests) >= session.profile.pruning_resumes_at
             try:
+                if not session.cursor.revision:  # A redaction reaches only the forks that the store knows.
+                    session.save()
                 session.step(now, may_prune=may_prune, planner=self._planner(session, attempt < UNLOCKED_ATTEMPTS))
             except Superseded:
                 session.refresh()
@@ -182,16 +187,13 @@ class Turn:
 
     def _watch(self, earlier_reply: str, now: float) -> None:
         """The provider holds the history, so the session only shows what passes."""
-        conversations, known = self._conversations, None
-        with suppress(StoreError):
-            known = next(iter(conversations.load(conversations.index.with_reply(earlier_reply))), None)
-        self.session = session = known or conversations.start()
+        self.session = session = self._conversations.place_by_reply(earlier_reply, self._threads)
         session.capabilities = HostCapabilities(writable=False)
         describe(session, self._request)
         for message in self._request.history.messages:
             Intake(session, now).append(message)
         session.report("server_history")
-        conversations.memory.keep(session)
+        self._conversations.memory.keep(session)
         self._tip = session.client_history.tip
         if redactor := session.edit_state.redactor:
             self.body = redactor.json(self._request.body)
@@ -238,7 +240,9 @@ class Turn:
             session.learn_refusal(overflow)
             session.describe(model_facts=session.facts.learned)
             self._overflows.append(status)
-            if len(self._overflows) <= MAX_OVERFLOWS and session.step(now, planner=self._planner(session, True)):
+            if len(self._overflows) <= MAX_OVERFLOWS and session.step(
+                now, planner=self._planner(session, unlocked=False)
+            ):
                 return True
             # Nothing more can go. What was cut in vain comes back, and a window that was only guessed is forgotten.
             intake.withdraw_pruning()
@@ -292,8 +296,11 @@ class Turn:
 
         def plan(prune_input: PruneInput) -> Plan:
             log, length, edit_state = session.log, len(session.log.entries), session.edit_state
+            started = time.monotonic()
             with self._conversations.unlocked() if unlocked else nullcontext():
                 plan = planner.plan(length, prune_input)
+            if time.monotonic() - started > LONG_PLAN_S:
+                session.refresh()
             has_moved = not all(isinstance(entry, Measurement) for entry in log.entries[length:])
             if has_moved or session.log is not log or session.edit_state is not edit_state:
                 raise Superseded

@@ -27,6 +27,12 @@ class Holding:
     revision: int  # Every commit raises it.
 
 
+class EditedSession(NamedTuple):
+    key: SessionKey
+    thread: str
+    edit_version: int
+
+
 class OwnerTotal(NamedTuple):
     """What one owner has used of one model."""
 
@@ -57,10 +63,10 @@ class Archive(Store):
             holdings.append(Holding(SessionKey(*key), updated, profile, length, markers, edit_state, revision))
         return holdings
 
-    def edit_versions(self) -> dict[SessionKey, int]:
-        """They are for the sessions that have edits or redactions."""
-        rows = self.database.read("SELECT host, id, owner, edit_version FROM sessions WHERE has_edits = 1")
-        return {SessionKey(host, session_id, owner): version for host, session_id, owner, version in rows}
+    def edited_sessions(self) -> list[EditedSession]:
+        """Those that have edits or redactions."""
+        rows = self.database.read("SELECT host, id, owner, thread, edit_version FROM sessions WHERE has_edits = 1")
+        return [EditedSession(SessionKey(*key), thread, version) for *key, thread, version in rows]
 
     def requests(self, key: SessionKey) -> list[RequestRecord]:
         rows = self.database.read("SELECT * FROM requests WHERE session = ? ORDER BY time", key.row_key)

@@ -77,7 +77,10 @@ class ConversationIndex:
         return self._select(f"{_NARROW} AND {condition}", column_text(origin))
 
     def with_reply(self, reply_id: str) -> list[Found]:
-        return self._select("owner = ? AND host = ? AND reply_id = ?", column_text(reply_id))
+        return self._select(
+            f"{_NARROW} AND key IN (SELECT session FROM requests WHERE reply_id = ?) ORDER BY updated DESC LIMIT 1",
+            column_text(reply_id),
+        )
 
     def edited(self, thread: str | None = None) -> list[Found]:
         """All that have edits or redactions. Here None means any thread."""

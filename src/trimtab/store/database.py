@@ -56,6 +56,10 @@ class Database(ABC):
         """A number that rises whenever the store is found removed, or replaced by another."""
         return 0
 
+    def was_held(self, row_key: str) -> bool:
+        """Whether the store of the last generation still had a session, which otherwise was forgotten."""
+        return True
+
     def erase_remnants(self) -> None:  # noqa: B027 (A database server does this by itself.)
         """Overwrite the copies that deleted rows leave in the database's files."""
 

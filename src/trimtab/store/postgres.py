@@ -15,7 +15,7 @@ from trimtab.store.database import Database, StoreBusy, Superseded, Write, check
 MAX_CONNECTIONS = 10
 CONNECT_TIMEOUT_S = 2
 STATEMENT_TIMEOUT_MS = 3000  # A slower database counts as one that is away.
-RETRY_AFTER_S = 1.0  # For this long after a failure every call fails at once, so that no request waits for a timeout.
+RETRY_AFTER_S = 0.4  # For this long after a failure every call fails at once, so that no request waits for a timeout.
 MIGRATION_LOCK = 0x74726D74
 
 
@@ -68,6 +68,9 @@ class Postgres(Database):
     def _connected(self) -> Iterator[psycopg.Connection[Any]]:
         if (failure := self._failure) and time.monotonic() < failure[0]:
             raise StoreBusy(failure[1])
+        if failure:  # One caller finds out whether the database is back, and the others do not wait with it.
+            self._failure = (time.monotonic() + CONNECT_TIMEOUT_S + STATEMENT_TIMEOUT_MS / 1000, failure[1])
+        started = time.monotonic()
         try:
             if not self._is_migrated:
                 self._migrate()
@@ -75,7 +78,6 @@ class Postgres(Database):
                 self._is_migrated = True
             elif failure:
                 self._pool.check()  # After a restart of the server, every connection in the pool is dead.
-                self._failure = None
             with self._pool.connection() as connection:
                 yield connection
         except (psycopg.IntegrityError, psycopg.errors.DeadlockDetected) as error:
@@ -87,6 +89,9 @@ class Postgres(Database):
                 self.last_outage = time.monotonic()
                 self._failure = (self.last_outage + RETRY_AFTER_S, message)
             raise StoreBusy(message) from None
+        finally:
+            if failure and self.last_outage < started:
+                self._failure = None
 
     def _migrate(self) -> None:
         scripts = migrations("postgres")

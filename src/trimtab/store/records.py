@@ -39,7 +39,6 @@ class Profile(Struct, frozen=True, kw_only=True, omit_defaults=True):
     has_tools: bool = False
     restore_tool: str | None = None
     is_recalling: bool = False  # The model's last reply calls one of trimtab's tools.
-    reply_id: str | None = None  # A provider that holds the history itself knows it by this name.
     model_facts: ModelFacts = ModelFacts()
     pruning_resumes_at: int = 0  # After a refused batch, nothing is pruned until the log has this many requests.
     hidden_tools: frozenset[str] = frozenset()  # The definitions of these tools are left out of its requests.
@@ -61,6 +60,7 @@ class RequestRecord(NamedTuple):
     cached_tokens: int = 0
     output_tokens: int = 0
     cost_usd: float | None = None
+    reply_id: str = ""  # A provider that holds the history itself knows it by this name.
 
 
 class Cursor(NamedTuple):

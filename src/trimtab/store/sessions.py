@@ -73,7 +73,16 @@ class Store:
         session, entries = key.row_key, {**commit.rewritten, **dict(enumerate(commit.entries, known.entries))}
         nodes = [(session, serial, *node) for serial, node in enumerate(commit.nodes, known.nodes)]
         requests = [
-            (session, one.id, one.time, column_text(one.model), int(one.is_error), *one[4:]) for one in commit.requests
+            (
+                session,
+                one.id,
+                one.time,
+                column_text(one.model),
+                int(one.is_error),
+                *one[4:-1],
+                column_text(one.reply_id),
+            )
+            for one in commit.requests
         ]
         changed = self.database.write(
             _session_write(key, cursor, commit),
@@ -168,7 +177,7 @@ def _session_write(key: SessionKey, cursor: Cursor, commit: Commit) -> Write:
     if (state := commit.edit_state) is not None:
         columns |= {"edit_state": encode(state), "has_edits": int(bool(state.edits or state.redactions))}
     if (profile := commit.profile) is not None:
-        names = {"thread": profile.thread, "parent_id": profile.parent_id, "reply_id": profile.reply_id}
+        names = {"thread": profile.thread, "parent_id": profile.parent_id}
         columns |= {"profile": encode(profile)} | {column: column_text(name) for column, name in names.items()}
     if commit.nodes:
         columns |= {"length": commit.nodes[-1].depth + 1, "tip": commit.nodes[-1].hash}

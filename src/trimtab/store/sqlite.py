@@ -22,6 +22,8 @@ APPLICATION_ID = 0x74726D74  # These are the letters "trmt".
 PATIENCE_MS = 1000  # An agent's request waits this long for another process's lock.
 SHORT_PATIENCE_MS = 20  # After a failure the wait is short, so that a store that stays locked slows no request.
 LONG_PATIENCE_MS = 30_000  # No agent waits for the clean-up after a removal.
+READER_PATIENCE_MS = 3000  # Writers wait while the clean-up waits for a reader, so this is short.
+_FORMAT_1_EDITS = """SELECT 1 FROM sessions WHERE instr(desk, '"edits"') LIMIT 1"""
 
 
 class SQLite(Database):
@@ -31,6 +33,7 @@ class SQLite(Database):
         self._connection: sqlite3.Connection | None = None
         self._file_id: tuple[int, int] | None = None
         self._generation = 0
+        self._keys_in_old_file: set[str] | None = None
         self._is_failing = False
         self._pragmas: dict[str, object] = {}
 
@@ -60,6 +63,9 @@ class SQLite(Database):
     def generation(self) -> int:
         with self._lock:
             if self._connection and self._file_id != self._identify_file():
+                self._keys_in_old_file = None
+                with suppress(sqlite3.Error):
+                    self._keys_in_old_file = {key for (key,) in self._connection.execute("SELECT key FROM sessions")}
                 # The write-ahead log belongs to the old file, and must not be applied to the one in its place.
                 with suppress(sqlite3.Error):
                     self._connection.execute("PRAGMA wal_checkpoint(TRUNCATE)")
@@ -67,9 +73,16 @@ class SQLite(Database):
                 self._generation += 1
             return self._generation
 
+    def was_held(self, row_key: str) -> bool:
+        return self._keys_in_old_file is None or row_key in self._keys_in_old_file
+
     def erase_remnants(self) -> None:
-        with self._connected(LONG_PATIENCE_MS) as connection:
+        """It has a connection of its own, so that this process can go on reading meanwhile."""
+        if self.path is None:
+            return
+        with closing(SQLite(self.path)) as own, own._connected(LONG_PATIENCE_MS) as connection:
             connection.execute("VACUUM")
+            own._set("busy_timeout", READER_PATIENCE_MS)
             is_blocked, *_ = connection.execute("PRAGMA wal_checkpoint(TRUNCATE)").fetchone()
         if is_blocked:
             raise StoreError(
@@ -141,8 +154,11 @@ class SQLite(Database):
             log, address = Path(f"{self.path}-wal"), f"{self.path.absolute().as_uri()}?immutable=1"
             if self.path.exists() and not (log.exists() and log.stat().st_size):
                 with closing(sqlite3.connect(address, uri=True)) as connection:
-                    if self._format_version(connection) == len(migrations("sqlite")):
+                    version = self._format_version(connection)
+                    if version == len(migrations("sqlite")):
                         return connection.execute(sql, values).fetchall()
+                    if version == 1 and connection.execute(_FORMAT_1_EDITS).fetchall():
+                        raise StoreBusy(f"The store {self.path} must be migrated, and needs to be writable for that.")
         return None
 
     def _identify_file(self) -> tuple[int, int] | None:

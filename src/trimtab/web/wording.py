@@ -87,6 +87,7 @@ FAILURES = {
 PROBLEMS = {
     "store_unavailable": "The store cannot be used. The agent goes on, but new edits cannot be saved.",
     "store_replaced": "The store was removed or replaced while trimtab ran.",
+    "text_may_remain": "The text is redacted, but another program keeps a copy of it in the store's files.",
     "pruning_refused": "A pruning batch failed the safety check, and was dropped.",
     "heartbeat_failed": "The heartbeat file cannot be written.",
     "judge_failed": "The remote judge failed, so the local judge answers.",

@@ -14,9 +14,10 @@ from tests.support.provider.replies import OUTPUT_TOKENS
 from tests.support.proxy import LIMIT, TRIMTAB, Agent, Proxy, reading, until
 from trimtab.formats.wire import CHAT
 from trimtab.sessions import turn as turns
-from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.facts import Caller
 from trimtab.sessions.intake import Intake
+from trimtab.sessions.outages import MayResendRemoved
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import Store
 
@@ -138,6 +139,16 @@ def test_forget_reaches_a_running_proxy_and_warns_first(proxy, provider, home):
     assert "walrus" not in proxy.get("/ctm/view") and "no session" in proxy.get(f"/ctm/view?session={session}")
     proxy.stop()
     assert b"walrus" not in on_disk(home)
+
+
+def test_a_forgotten_session_is_not_written_to_a_store_that_replaces_the_old_one(proxy, home):
+    Agent(proxy, task="Look into the walrus.").step(2)
+    subprocess.run([*TRIMTAB, "forget", "--all", "--yes"], check=True, capture_output=True)
+    for path in home.glob("store.db*"):
+        path.unlink()
+    Agent(proxy, task="Another task.").step()
+    proxy.stop()
+    assert b"Another task." in on_disk(home) and b"walrus" not in on_disk(home)
 
 
 class TestAFaultWhilePreparing:

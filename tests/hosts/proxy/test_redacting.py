@@ -1,13 +1,22 @@
 """`redact`, on the requests that a strict provider gets and on the store's files."""
 
 import json
+import sqlite3
 import subprocess
+from contextlib import closing
 
 import pytest
 
 from tests.support.jev import Jev
 from tests.support.provider import Call, Provider, Turn
-from tests.support.proxy import APIS, LIMIT, TRIMTAB, Agent, Proxy, file_text, until
+from tests.support.proxy import APIS, LIMIT, TRIMTAB, Agent, Proxy, fetch, file_text, until
+from trimtab.formats.wire import CHAT
+from trimtab.sessions import turn as turns
+from trimtab.sessions.conversations import Conversations
+from trimtab.sessions.facts import Caller
+from trimtab.sessions.planning import PlannerCopy
+from trimtab.settings.schema import Settings
+from trimtab.store.sessions import Store
 
 SECRET = "hunter2-walrus-tusk"
 
@@ -83,3 +92,52 @@ def test_the_command_reads_standard_input_and_reaches_a_running_proxy_and_jev(pr
             agent.step(3)
             until(lambda: jev.requests)
     assert SECRET not in str(jev.requests) and SECRET.encode() not in on_disk(home)
+
+
+def test_a_title_that_ends_inside_the_secret_keeps_none_of_it(provider, home):
+    with Proxy(provider.url, home) as proxy:
+        agent = Agent(proxy, task=f"{'x' * 184} {SECRET}").step()
+        proxy.ctm("redact", text=SECRET)
+        agent.step()
+    assert b"hunter2-walrus" not in on_disk(home)
+
+
+def test_it_holds_where_the_provider_keeps_the_history_also_in_a_retry(provider, home):
+    def post(reply_id):
+        body = {"model": "gpt-5.5", "previous_response_id": reply_id, "input": f"Once more: {SECRET}"}
+        return json.loads(fetch(proxy.root, "/v1/responses", json.dumps(body)).data)["id"]
+
+    with Proxy(provider.url, home) as proxy:
+        first = post("resp_0")
+        proxy.ctm("redact", text=SECRET)
+        post(post(first))
+        post(first)
+    assert not any(SECRET in seen.text for seen in provider.seen[1:]) and SECRET.encode() not in on_disk(home)
+
+
+def test_it_reaches_a_fork_whose_first_request_is_being_planned(provider, home, monkeypatch):
+    def redact_meanwhile(planner, *arguments):
+        monkeypatch.setattr(PlannerCopy, "plan", plan)
+        proxy.ctm("redact", session, text=SECRET)
+        return planner.plan(*arguments)
+
+    with Proxy(provider.url, home) as proxy, closing(Store(home / "store.db")) as store:
+        agent, conversations = leaking(proxy, thread="parent").step(2), Conversations("proxy", Settings(), store)
+        (session,), plan = proxy.sessions, PlannerCopy.plan
+        monkeypatch.setattr(turns, "LONG_PLAN_S", 0)
+        monkeypatch.setattr(PlannerCopy, "plan", redact_meanwhile)
+        turn = turns.Turn(conversations, CHAT, agent.body(), Caller(thread="fork"), in_threads=True).begin(0)
+    assert turn.body and SECRET not in json.dumps(turn.body)
+
+
+def test_a_reader_that_blocks_the_clean_up_is_named_and_the_redaction_stands(provider, home):
+    with Proxy(provider.url, home) as proxy:
+        agent = leaking(proxy).step()
+        with closing(sqlite3.connect(home / "store.db")) as reader:
+            reader.execute("BEGIN").execute("SELECT * FROM bodies").fetchone()
+            state = proxy.ctm("redact", text=SECRET)
+        assert state["notice"]["code"] == "redacted" and "may stay in" in proxy.get(
+            f"/ctm/view?session={state['sessionId']}"
+        )
+        agent.step()
+    assert SECRET not in provider.last.text

@@ -6,6 +6,7 @@ import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from types import SimpleNamespace
 
 import pytest
 
@@ -34,16 +35,24 @@ class PatientAgent(Agent):
         raise AssertionError("the service did not come back")
 
 
+def delete(server, key, text, acknowledged):
+    """A person also tries again, if the page does not answer."""
+    for _ in range(5):
+        person = Person(SimpleNamespace(root=server.root), key)
+        with suppress(*GONE):
+            if any(person.delete(session, text) for session in person.sessions()):
+                acknowledged.add(text)
+                return
+
+
 def converse(server, number, acknowledged):
     key, name = f"sk-owner-{number % OWNERS}", f"o{number % OWNERS}c{number}x"
     agent = PatientAgent(server, APIS[number % 3], f"Task {name}.", thread=f"t{number // OWNERS}", name=name)
-    agent.key, person = key, Person(server, key)
+    agent.key = key
     for step in range(STEPS):
         agent.step()
         if step == DELETE_STEP and number % 7 == 0:
-            with suppress(*GONE):
-                if any(person.delete(session, f"{name}part2 file") for session in person.sessions()):
-                    acknowledged.add(f"{name}part2 file")
+            delete(server, key, f"{name}part{DELETE_STEP} file", acknowledged)
 
 
 def run(postgres, replica_count, disturb):

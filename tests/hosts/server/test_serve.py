@@ -218,6 +218,35 @@ def test_without_the_database_only_requests_that_may_resend_a_delete_wait(hire, 
     assert "part1 file" not in provider.last.text and provider.refusals == []
 
 
+def test_without_the_database_a_stale_replica_does_not_mistake_an_edited_history(hire, replicas, provider, postgres):
+    (ann, unnamed), (bob, named) = hire(server=replicas[1]), hire(server=replicas[1], thread="thread")
+    unnamed.proxy = replicas[0]
+    unnamed.step().proxy = replicas[1]
+    fork = unnamed.step(2).fork()
+    unnamed.step()
+    fork.say("Take another way.")
+    fork.step()
+    assert ann.delete(ann.sessions()[0], "part2 file says")
+    named.step()
+    bob.ctm("redact", bob.sessions()[0], text="careful agent")
+    postgres.stop()
+    try:
+        assert [agent.post().status for agent in (fork.fork(proxy=replicas[0]), named.fork(1, proxy=replicas[0]))] == [
+            503
+        ] * 2
+    finally:
+        postgres.start()
+    until(lambda: all(json.loads(replica.get("/readyz").data)["store"] == "up" for replica in replicas))
+
+
+def test_a_placeholder_key_that_people_share_does_not_make_them_one_owner():
+    owners = Owners({"TRIMTAB_SECRET": SECRET})
+    ann, bob = (
+        owners.of_request({"x-api-key": "unused", "Authorization": f"Bearer {name}"}) for name in ("ann", "bob")
+    )
+    assert ann != bob and owners.of_request({"x-api-key": "k", "Authorization": "Bearer k"}) == owners.of_key("k")
+
+
 def test_a_replica_that_is_told_to_stop_finishes_its_streams(team, provider):
     go_on = threading.Event()
 

@@ -12,8 +12,10 @@ Examples:
   trimtab open --no-open     only print the addresses
   trimtab open --server https://trimtab.example.com
 """
-KEY_VARIABLES = ("ANTHROPIC_AUTH_TOKEN", "ANTHROPIC_API_KEY", "OPENAI_API_KEY")
-BASE_URL_VARIABLES = {"ANTHROPIC": "ANTHROPIC_BASE_URL", "OPENAI": "OPENAI_BASE_URL"}
+SDK_VARIABLES = {  # For each variable with an address, these are the variables with keys, by their header.
+    "ANTHROPIC_BASE_URL": {"Authorization": "ANTHROPIC_AUTH_TOKEN", "x-api-key": "ANTHROPIC_API_KEY"},
+    "OPENAI_BASE_URL": {"Authorization": "OPENAI_API_KEY"},
+}
 TIMEOUT_S = 30
 
 
@@ -54,10 +56,11 @@ def _link_from(server: str) -> str:
 
     if not server.startswith(("http://", "https://")):
         raise TrimtabError(f"The server must be an address like https://trimtab.example.com, not {server!r}.")
-    key = _key_for(server) or secret_from_user("Your key").strip()
+    keys = _credentials_for(server)
     try:
         request = urllib.request.Request(f"{server}/ctm/link", b"")
-        request.add_unredirected_header("Authorization", f"Bearer {key}")
+        for header, key in keys.items():
+            request.add_unredirected_header(header, f"Bearer {key}" if header == "Authorization" else key)
         with urllib.request.urlopen(request, timeout=TIMEOUT_S) as response:
             answer = json.load(response)
         owner, address = answer["owner"], f"{server}/{answer['path'].lstrip('/')}"
@@ -70,10 +73,11 @@ def _link_from(server: str) -> str:
     return address
 
 
-def _key_for(server: str) -> str | None:
-    """A key is taken from the environment only if the agent would send it to this server anyway."""
-    for variable in KEY_VARIABLES:
-        base_url = os.environ.get(BASE_URL_VARIABLES[variable.partition("_")[0]], "")
-        if os.environ.get(variable) and f"{base_url}/".startswith(f"{server}/"):
-            return os.environ[variable]
-    return None
+def _credentials_for(server: str) -> dict[str, str]:
+    """Keys are taken from the environment only if an SDK would send them to this server anyway."""
+    for base_url_variable, variables in SDK_VARIABLES.items():
+        if f"{os.environ.get(base_url_variable, '')}/".startswith(f"{server}/"):
+            keys = {header: os.environ[name] for header, name in variables.items() if os.environ.get(name)}
+            if keys:
+                return keys
+    return {"Authorization": secret_from_user("Your key").strip()}

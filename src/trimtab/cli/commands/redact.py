@@ -56,4 +56,6 @@ def command(session_ids: tuple[str, ...], store: str | None) -> None:
             notice = session.perform(Redact(session_id=session.id, text=text))
             if notice and notice.kind == "error":
                 raise TrimtabError(REFUSALS.get(notice.code) or session.problems.get(notice.code) or notice.code)
+            if warning := session.problems.get("text_may_remain"):
+                click.echo(warning, err=True)
     click.echo(f"The text is redacted in {len(holdings)} session(s) and their forks. {OUT_OF_REACH}")

@@ -43,7 +43,7 @@ class Answer:
     ) -> web.StreamResponse:
         """Leaving before the end closes the upstream connection, which stops the model.
 
-        `on_chunk` is awaited before each piece goes out, and is told whether that is the last one.
+        `on_chunk` is awaited before each piece goes out, and is told whether that is the last one, which may be empty.
         """
         upstream = self.response
         response = web.StreamResponse(status=self.status, reason=upstream.reason, headers=passed_on(upstream.headers))
@@ -51,10 +51,13 @@ class Answer:
             try:
                 await response.prepare(request)
                 chunk = bytes(self._copy) or await self._read(keep=on_chunk is not None)
-                while chunk:
+                while True:
+                    is_last = upstream.content.at_eof()
                     if on_chunk:
-                        await on_chunk(upstream.content.at_eof())
+                        await on_chunk(is_last)
                     await response.write(chunk)
+                    if is_last:
+                        break
                     chunk = await self._read(keep=on_chunk is not None)
                 await response.write_eof()
             except (aiohttp.ClientError, ConnectionError):

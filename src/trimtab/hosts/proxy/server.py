@@ -29,8 +29,9 @@ from trimtab.hosts.proxy.relay import Answer
 from trimtab.hosts.proxy.self_hosted import SelfHostedServers
 from trimtab.hosts.proxy.upstream import Routes, Upstream, passed_on, with_readable_reply
 from trimtab.matching.match import Threads
-from trimtab.sessions.conversations import Conversations, MayResendRemoved
+from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.facts import Caller
+from trimtab.sessions.outages import MayResendRemoved
 from trimtab.sessions.service import Service
 from trimtab.sessions.turn import NOT_SENT, Turn
 from trimtab.store.records import LOCAL_OWNER

@@ -8,37 +8,43 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from trimtab.sessions.stored_session import StoredSession
-from trimtab.store.archive import Archive
+from trimtab.sessions.outages import Outage, Standing
+from trimtab.store.archive import Archive, EditedSession
 from trimtab.store.database import StoreError
-from trimtab.store.records import SessionKey
+from trimtab.store.encoding import column_text
 from trimtab.store.sessions import Store
 
 POLL_S = 0.25
-SEEN_EVERYWHERE_S = 3 * POLL_S
+SEEN_EVERYWHERE_S = 1.0  # This covers a poll, and the pause that a replica makes after the database has failed it.
 
 
 class EditWatch:
     def __init__(self, store: Store) -> None:
         self._archive = Archive(store.database)
-        self._versions: dict[SessionKey, int] | None = None
+        self._edited: list[EditedSession] | None = None
         self.is_store_reachable = False
 
     @property
     def has_read_store(self) -> bool:
-        return self._versions is not None
+        return self._edited is not None
 
-    def allows(self, owner: str, continued: StoredSession | None, error: StoreError) -> bool:
-        """This is an `OutagePolicy`."""
-        if (versions := self._versions) is None:
+    def allows(self, outage: Outage) -> bool:
+        """This is an `OutagePolicy`. Every edited session that the request may belong to must be current in memory."""
+        if (edited := self._edited) is None:
             return False
-        if continued:
-            return continued.cursor.edit_version >= versions.get(continued.key, 0)
-        return all(key.owner != owner for key in versions)
+        threads = {column_text(thread) for thread in outage.threads if thread}
+        # A history without a thread may be a fork of any conversation, and so may one that memory does not know.
+        is_placed = outage.standing is Standing.OPENS or (outage.standing is Standing.CONTINUES and bool(threads))
+        known = {session.key: session.cursor.edit_version for session in outage.in_memory}
+        return all(
+            known.get(session.key, 0) >= session.edit_version
+            for session in edited
+            if session.key.owner == outage.owner and (session.thread in threads or not is_placed)
+        )
 
     def poll(self) -> None:
         try:
-            self._versions, self.is_store_reachable = self._archive.edit_versions(), True
+            self._edited, self.is_store_reachable = self._archive.edited_sessions(), True
         except StoreError:
             self.is_store_reachable = False
 

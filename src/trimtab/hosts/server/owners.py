@@ -27,9 +27,9 @@ class Owners:
         if owner := self.of_trusted_header(headers):
             return owner
         words = headers.get("Authorization", "").split()
-        keys = (*(headers.get(name, "").strip() for name in KEY_HEADERS), *words[1:2])
-        key = next(filter(None, keys), None)
-        return None if key is None else self.of_key(key)
+        # All of them count, since one may be a placeholder that many people share.
+        keys = {*(headers.get(name, "").strip() for name in KEY_HEADERS), *words[1:2]} - {""}
+        return self.of_key(" ".join(sorted(keys))) if keys else None
 
     def of_trusted_header(self, headers: Mapping[str, str]) -> str | None:
         name = headers.get(self.trusted_header, "").strip() if self.trusted_header else ""

@@ -10,7 +10,6 @@ CREATE TABLE sessions (
     has_edits INTEGER NOT NULL DEFAULT 0,
     parent_id TEXT NOT NULL DEFAULT '',
     thread TEXT NOT NULL DEFAULT '',
-    reply_id TEXT NOT NULL DEFAULT '',
     length INTEGER NOT NULL DEFAULT 0,
     tip BYTEA,
     profile TEXT NOT NULL DEFAULT '{}',
@@ -71,6 +70,7 @@ CREATE TABLE requests (
     cached_tokens BIGINT NOT NULL,
     output_tokens BIGINT NOT NULL,
     cost_usd DOUBLE PRECISION,
+    reply_id TEXT NOT NULL,
     PRIMARY KEY (session, id)
 );
 
@@ -88,5 +88,6 @@ CREATE INDEX sessions_with_edits ON sessions (owner) WHERE has_edits = 1;
 CREATE INDEX entries_by_body ON entries (body);
 CREATE INDEX nodes_by_hash ON nodes (hash);
 CREATE INDEX nodes_by_digest ON nodes (digest);
+CREATE INDEX requests_by_reply ON requests (reply_id);
 CREATE INDEX markers_by_origin ON markers (origin);
 CREATE INDEX session_images_by_image ON session_images (image);

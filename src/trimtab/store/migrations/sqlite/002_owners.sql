@@ -10,7 +10,6 @@ CREATE TABLE new_sessions (
     has_edits INTEGER NOT NULL DEFAULT 0,
     parent_id TEXT NOT NULL DEFAULT '',
     thread TEXT NOT NULL DEFAULT '',
-    reply_id TEXT NOT NULL DEFAULT '',
     length INTEGER NOT NULL DEFAULT 0,
     tip BLOB,
     profile TEXT NOT NULL DEFAULT '{}',
@@ -20,7 +19,7 @@ INSERT INTO new_sessions
 SELECT
     '/' || host || '/' || id, '', host, id, updated, 1, version, instr(desk, '"edits"') > 0,
     coalesce(CASE WHEN json_valid(profile) THEN json_extract(profile, '$.parent_id') END, ''),
-    coalesce(thread, ''), '', coalesce(length, 0),
+    coalesce(thread, ''), coalesce(length, 0),
     (SELECT node FROM links WHERE links.session = key ORDER BY serial DESC LIMIT 1),
     coalesce(profile, '{}'), desk
 FROM sessions LEFT JOIN conversations ON session = key;
@@ -95,6 +94,7 @@ CREATE TABLE requests (
     cached_tokens INTEGER NOT NULL,
     output_tokens INTEGER NOT NULL,
     cost_usd REAL,
+    reply_id TEXT NOT NULL,
     PRIMARY KEY (session, id)
 ) WITHOUT ROWID;
 
@@ -111,5 +111,6 @@ CREATE INDEX sessions_by_tip ON sessions (tip);
 CREATE INDEX entries_by_body ON entries (body);
 CREATE INDEX nodes_by_hash ON nodes (hash);
 CREATE INDEX nodes_by_digest ON nodes (digest);
+CREATE INDEX requests_by_reply ON requests (reply_id);
 CREATE INDEX markers_by_origin ON markers (origin);
 CREATE INDEX session_images_by_image ON session_images (image);
