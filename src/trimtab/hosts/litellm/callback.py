@@ -22,7 +22,7 @@ from litellm.integrations.custom_logger import CustomLogger
 from trimtab.formats.wire.history import TooDeep, TooLarge
 from trimtab.hosts.litellm import requests
 from trimtab.hosts.litellm.service import owners_in, running_service
-from trimtab.sessions.conversations import MayResendRemoved
+from trimtab.sessions.outages import MayResendRemoved
 from trimtab.sessions.service import Service
 from trimtab.sessions.turn import Turn
 from trimtab.settings.loading import load
