@@ -10,7 +10,7 @@ import pytest
 
 from tests.support.build import message, person
 from trimtab.context.message import Opaque, Role, Source, Text
-from trimtab.editing.state import Edit, EditState, Kind
+from trimtab.editing.state import Edit, EditKind, EditState
 from trimtab.matching.client_history import HistoryNode
 from trimtab.pruning.plan import Verdict
 from trimtab.store.archive import Archive, OwnerTotal
@@ -20,7 +20,7 @@ from trimtab.store.records import Commit, Cursor, Profile, RequestRecord, Sessio
 
 KEY = SessionKey("proxy", "s", "ann")
 AWKWARD = "half \ud83d, NUL \x00, \x01" + "0" * 64 + " %s ? 'quoted' {rows}"
-EDITED = EditState(edits=(Edit(id="e", kind=Kind.REPLACE, time=0, content=AWKWARD),))
+EDITED = EditState(edits=(Edit(id="e", kind=EditKind.REPLACE, time=0, content=AWKWARD),))
 
 
 @pytest.fixture(params=["sqlite", "postgres"])

@@ -8,8 +8,8 @@ from tests.support.build import person, prompt, session_of, step
 from trimtab.editing import operations as ops
 from trimtab.store import sqlite
 from trimtab.store.database import StoreError, Superseded
-from trimtab.store.records import Commit, Cursor
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import Commit, Cursor, SessionKey
+from trimtab.store.sessions import Store
 
 S = {"session_id": "s"}
 

@@ -8,7 +8,8 @@ from trimtab.context.log import Request
 from trimtab.context.message import Call, Message, Role, Source, Text, short_id
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.loading import combine
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 _numbers = itertools.count()
 

@@ -11,7 +11,7 @@ from trimtab.analysis.outline import Outline, Place
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Source
 from trimtab.context.usage import Usage
-from trimtab.editing.state import Kind, Stage
+from trimtab.editing.state import EditKind, Stage
 from trimtab.editing.view import Row, View
 
 CacheStatus = Literal["hit", "miss", "partial", "unknown"]
@@ -24,7 +24,7 @@ class SegmentDetails(Struct, frozen=True, gc=False):
     place: Place
     cache: CacheStatus
     effectiveness: Effectiveness
-    edit: Kind | None  # The kind of the latest manual edit that made the message, or that hides it.
+    edit: EditKind | None  # The kind of the latest manual edit that made the message, or that hides it.
     stage: Stage | None
     hidden: bool
 

@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 from pathlib import Path
 
 from trimtab.errors import TrimtabError
-from trimtab.hosts.dsh.profile import Finding, diagnose
+from trimtab.hosts.dsh.profile import Diagnosis, diagnose
 from trimtab.hosts.files.discovery import candidates, usual_folders
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS
@@ -32,7 +32,7 @@ MOUNTS = Path("/proc/self/mounts")
 NETWORK_FILE_SYSTEMS = ("nfs", "cifs", "smb", "afs", "ceph", "lustre", "fuse.sshfs", "fuse.glusterfs")
 
 
-def checkup(environ: Mapping[str, str]) -> Iterator[tuple[str, list[Finding]]]:
+def checkup(environ: Mapping[str, str]) -> Iterator[tuple[str, list[Diagnosis]]]:
     settings, findings = _settings(environ)
     yield "Settings", findings
     yield "Store", list(_store(store_path(environ), settings))
@@ -42,43 +42,43 @@ def checkup(environ: Mapping[str, str]) -> Iterator[tuple[str, list[Finding]]]:
     yield "Agents", list(_agents(environ))
 
 
-def _settings(environ: Mapping[str, str]) -> tuple[Settings, list[Finding]]:
+def _settings(environ: Mapping[str, str]) -> tuple[Settings, list[Diagnosis]]:
     path, warnings = settings_path(environ), list[str]()
     try:
         settings = load(environ, warn=warnings.append)
     except TrimtabError as error:
-        return Settings(), [Finding(False, f"{error} Correct it, or remove it to get the default.")]
-    valid = Finding(True, f"{path} is valid." if path.exists() else f"There is no {path}, and none is needed.")
-    return settings, [valid, *(Finding(False, f"{warning} Remove it.") for warning in warnings)]
+        return Settings(), [Diagnosis(False, f"{error} Correct it, or remove it to get the default.")]
+    valid = Diagnosis(True, f"{path} is valid." if path.exists() else f"There is no {path}, and none is needed.")
+    return settings, [valid, *(Diagnosis(False, f"{warning} Remove it.") for warning in warnings)]
 
 
-def _store(path: Path, settings: Settings) -> Iterator[Finding]:
+def _store(path: Path, settings: Settings) -> Iterator[Diagnosis]:
     folder = next(parent for parent in path.absolute().parents if os.path.exists(parent))  # noqa: PTH110 (never raises)
     elsewhere = "set TRIMTAB_HOME to another folder"
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
-        yield Finding(False, f"{folder} is not a folder that you can write to. Make it one, or {elsewhere}.")
+        yield Diagnosis(False, f"{folder} is not a folder that you can write to. Make it one, or {elsewhere}.")
         return
     if shutil.disk_usage(folder).free < LOW_DISK_BYTES:
-        yield Finding(False, f"The disk of {folder} is nearly full. Free some space, or {elsewhere}.")
+        yield Diagnosis(False, f"The disk of {folder} is nearly full. Free some space, or {elsewhere}.")
     if kind := _network_file_system(folder):
-        yield Finding(
+        yield Diagnosis(
             False, f"{folder} is on a network file system ({kind}), where SQLite is not safe. Please {elsewhere}."
         )
     if not path.exists():
-        yield Finding(True, f"{path} will be made when it is first needed.")
+        yield Diagnosis(True, f"{path} will be made when it is first needed.")
         return
     if os.name == "posix" and path.stat().st_mode & (stat.S_IRWXG | stat.S_IRWXO):
-        yield Finding(False, f"Other users may read {path}. Run `chmod 600` on it.")
+        yield Diagnosis(False, f"Other users may read {path}. Run `chmod 600` on it.")
     try:
         with closing(SQLite(path)) as database:
             database.verify()
             count = len(Archive(database).holdings())
     except StoreError as error:
-        yield Finding(False, f"{error} {_store_remedy(error)}".rstrip())
+        yield Diagnosis(False, f"{error} {_store_remedy(error)}".rstrip())
     else:
-        yield Finding(True, f"{path} is whole, and holds {count} session(s) in {path.stat().st_size / 1e6:.1f} MB.")
+        yield Diagnosis(True, f"{path} is whole, and holds {count} session(s) in {path.stat().st_size / 1e6:.1f} MB.")
         if advice := size_advice(path, settings.keep_days):
-            yield Finding(True, advice)
+            yield Diagnosis(True, advice)
 
 
 def _network_file_system(folder: Path) -> str | None:
@@ -93,7 +93,7 @@ def _network_file_system(folder: Path) -> str | None:
     return None
 
 
-def _pruning(path: Path, settings: Settings) -> Iterator[Finding]:
+def _pruning(path: Path, settings: Settings) -> Iterator[Diagnosis]:
     """It tells of the latest conversation of each agent and model."""
     latest: dict[tuple[str, str | None], StoredSession] = {}
     with suppress(StoreError, OSError), closing(Store(path if path.exists() else None)) as store:
@@ -104,9 +104,9 @@ def _pruning(path: Path, settings: Settings) -> Iterator[Finding]:
                 latest[listing.agent, listing.model] = session
     for (agent, _), session in latest.items():
         reason = f" At its last request: {SENTENCES[session.last_plan.reason]}" if session.last_plan else ""
-        yield Finding(True, f"{agent}, session {session.id}: {limit_sentence(session.model)}{reason}")
+        yield Diagnosis(True, f"{agent}, session {session.id}: {limit_sentence(session.model)}{reason}")
     if not latest:
-        yield Finding(True, "No conversation has gone through the proxy yet, so no window has been learned.")
+        yield Diagnosis(True, "No conversation has gone through the proxy yet, so no window has been learned.")
 
 
 def _store_remedy(error: StoreError) -> str:
@@ -123,41 +123,41 @@ def _store_remedy(error: StoreError) -> str:
     )
 
 
-def _judges(settings: Settings) -> Iterator[Finding]:
+def _judges(settings: Settings) -> Iterator[Diagnosis]:
     try:
         local_judge(settings.parameters_file)
     except (OSError, ValueError) as error:
-        yield Finding(
+        yield Diagnosis(
             False, f"The local judge cannot be loaded: {error}. Check `parameters_file`, or install trimtab again."
         )
     else:
-        yield Finding(True, "The local judge is ready.")
+        yield Diagnosis(True, "The local judge is ready.")
     if settings.judge != "jev":
         return
     try:
         from trimtab.judges.jev.service import probe
     except ImportError:
-        yield Finding(False, "Jev is the judge, but its SDK is missing. Install trimtab with the extra `jev`.")
+        yield Diagnosis(False, "Jev is the judge, but its SDK is missing. Install trimtab with the extra `jev`.")
         return
     reply = probe(settings)
     if reply.failure:
-        yield Finding(False, f"Jev is the judge, but {reply.failure}. Check the key, `jev_base_url` and `jev_model`.")
+        yield Diagnosis(False, f"Jev is the judge, but {reply.failure}. Check the key, `jev_base_url` and `jev_model`.")
     else:
-        yield Finding(True, f"Jev answers, as {reply.model}.")
+        yield Diagnosis(True, f"Jev answers, as {reply.model}.")
 
 
-def _agents(environ: Mapping[str, str]) -> Iterator[Finding]:
+def _agents(environ: Mapping[str, str]) -> Iterator[Diagnosis]:
     programs = {name: path for name in AGENTS if (path := shutil.which(name, path=environ.get("PATH")))}
     for name, path in programs.items():
-        yield Finding(True, f"`trimtab wrap {name}` starts {path}. Version {AGENTS[name].tried_version} was tried.")
-        yield Finding(True, describe_limits(name, environ))
+        yield Diagnosis(True, f"`trimtab wrap {name}` starts {path}. Version {AGENTS[name].tried_version} was tried.")
+        yield Diagnosis(True, describe_limits(name, environ))
     if not programs:
-        yield Finding(True, f"None of {', '.join(AGENTS)} is on PATH. `trimtab proxy` serves any other agent.")
+        yield Diagnosis(True, f"None of {', '.join(AGENTS)} is on PATH. `trimtab proxy` serves any other agent.")
     logs = [candidate.path for candidate in candidates([], environ)]
     for agent, folders in usual_folders(environ).items():
         for folder in filter(os.path.isdir, folders):
             if os.access(folder, os.R_OK | os.X_OK):
                 count = sum(log.is_relative_to(folder) for log in logs)
-                yield Finding(True, f"`trimtab view` finds {count} log file(s) of {agent} in {folder}.")
+                yield Diagnosis(True, f"`trimtab view` finds {count} log file(s) of {agent} in {folder}.")
             else:
-                yield Finding(False, f"{agent}'s logs in {folder} cannot be read. Check that folder's permissions.")
+                yield Diagnosis(False, f"{agent}'s logs in {folder} cannot be read. Check that folder's permissions.")

@@ -13,7 +13,7 @@ from trimtab.editing import operations as ops
 from trimtab.editing.operations import Notice
 from trimtab.editing.planning import digest, plan
 from trimtab.editing.snapshots import with_restore, with_snapshot
-from trimtab.editing.state import Edit, EditState, Kind
+from trimtab.editing.state import Edit, EditKind, EditState
 from trimtab.editing.taking_back import after_reset, after_revert, after_undo, difference
 from trimtab.editing.view import SYSTEM_SEGMENT, Row, View
 
@@ -103,12 +103,14 @@ class Editor:
         if content == target.text or (is_prompt and content == base):
             return Outcome(self.edit_state, _ok("unchanged"))
         if is_prompt:
-            return self._add(self._edit(Kind.PROMPT, content=content, base=base or target.text), _ok("replaced_system"))
+            return self._add(
+                self._edit(EditKind.PROMPT, content=content, base=base or target.text), _ok("replaced_system")
+            )
         if target.calls and self.for_real and not self.capabilities.keeps_roles:
             raise Refusal("unbalanced_edit")
         seen = digest(target, self.edit_state, self.log) if target.role is Role.TOOL else ""
         later = len(self.view.rows) - 1 - self._index_of(row)
-        edit = self._edit(Kind.REPLACE, target=target.origin, content=content, seen=seen)
+        edit = self._edit(EditKind.REPLACE, target=target.origin, content=content, seen=seen)
         return self._add(edit, _ok("replaced_queued" if self.for_real else "replaced", later=later))
 
     def _delete(self, segment_id: str) -> Outcome:
@@ -123,7 +125,7 @@ class Editor:
         typed = [other for other in self.view.rows if other.message.source is Source.PERSON and not other.hidden]
         if typed and row is typed[-1]:
             raise Refusal("cannot_delete_current_user")
-        edit = self._edit(Kind.DELETE, target=row.message.origin)
+        edit = self._edit(EditKind.DELETE, target=row.message.origin)
         changes = self._plan(edit)
         count = sum(len(change.span) - len(change.messages) + 1 for change in changes)
         return self._add(edit, _ok("deleted_queued") if self.for_real else _ok("deleted", count=count), changes)
@@ -138,7 +140,7 @@ class Editor:
         if turn_index == 0 and kept.source is Source.PROMPT:  # The newest prompt is shown first, wherever it stands.
             kept = next(message for message in surface if message.source is Source.PROMPT)
         last = next(row.message for row in reversed(rows) if not row.hidden)
-        edit = self._edit(Kind.ROLLBACK, target=kept.origin, last=last.origin)
+        edit = self._edit(EditKind.ROLLBACK, target=kept.origin, last=last.origin)
         changes = self._plan(edit)
         after = {message_id for change in changes for message_id in change.span}
         count = sum(row.message.id in after for row in rows)
@@ -151,17 +153,17 @@ class Editor:
         if snapshot is None:
             raise Refusal("snapshot_not_found")
         later = tuple(edit.id for edit in self.edit_state.edits if edit.id not in snapshot.edit_ids)
-        edit = self._edit(Kind.RESTORE, target=snapshot.id, reverts=later)
+        edit = self._edit(EditKind.RESTORE, target=snapshot.id, reverts=later)
         # It is planned on the log's surface, which lacks the previews that it cancels.
         changes = plan(edit, self.edit_state, self.log.surface, self.log, self.capabilities)
         notice = NOT_LIVE if self.realtime and not self.for_real else _ok("restored")
         return Outcome(with_restore(self.edit_state, snapshot, edit), notice, changes)
 
     def _undo(self) -> Outcome:
-        return self._taken_back(after_undo(self.view, self._edit(Kind.UNDO)), "undone", "undone_queued")
+        return self._taken_back(after_undo(self.view, self._edit(EditKind.UNDO)), "undone", "undone_queued")
 
     def _revert(self, segment_id: str) -> Outcome:
-        edit_state = after_revert(self.view, segment_id, self._edit(Kind.REVERT), self.capabilities)
+        edit_state = after_revert(self.view, segment_id, self._edit(EditKind.REVERT), self.capabilities)
         return self._taken_back(edit_state, "reverted", "revert_queued")
 
     def _taken_back(self, edit_state: EditState, code_if_dropped: str, code_if_queued: str) -> Outcome:
@@ -198,7 +200,9 @@ class Editor:
 
     def _bring_back(self, segment_id: str) -> Outcome:
         self._require_live()
-        edit = structs.replace(self._edit(Kind.BRING_BACK, target=self._row(segment_id).message.origin), queued=True)
+        edit = structs.replace(
+            self._edit(EditKind.BRING_BACK, target=self._row(segment_id).message.origin), queued=True
+        )
         changes = self._plan(edit)
         origins = {message.origin for change in changes for message in change.messages}
         edit = structs.replace(edit, pins=frozenset(origins - self.edit_state.pins))
@@ -228,7 +232,7 @@ class Editor:
     def _index_of(self, row: Row) -> int:
         return next(at for at, other in enumerate(self.view.rows) if other is row)
 
-    def _edit(self, kind: Kind, **fields: Any) -> Edit:
+    def _edit(self, kind: EditKind, **fields: Any) -> Edit:
         return Edit(id=self.new_id, kind=kind, time=self.now, queued=self.for_real, **fields)
 
     def _plan(self, edit: Edit) -> tuple[Change, ...]:

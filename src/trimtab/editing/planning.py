@@ -14,16 +14,16 @@ from trimtab.context.pairing import balanced_span, pairs, without_calls
 from trimtab.context.surface import Surface
 from trimtab.editing.quoting import unquoted, without_roles
 from trimtab.editing.reversal import SpanRewrite, plan_revert, plan_undo
-from trimtab.editing.state import Edit, EditState, Kind, Swap
+from trimtab.editing.state import Edit, EditKind, EditState, Swap
 
 REASONS = {
-    Kind.REPLACE: Reason.EDIT,
-    Kind.DELETE: Reason.DELETE,
-    Kind.ROLLBACK: Reason.ROLLBACK,
-    Kind.BRING_BACK: Reason.BRING_BACK,
-    Kind.UNDO: Reason.UNDO,
-    Kind.RESTORE: Reason.UNDO,
-    Kind.REVERT: Reason.UNDO,
+    EditKind.REPLACE: Reason.EDIT,
+    EditKind.DELETE: Reason.DELETE,
+    EditKind.ROLLBACK: Reason.ROLLBACK,
+    EditKind.BRING_BACK: Reason.BRING_BACK,
+    EditKind.UNDO: Reason.UNDO,
+    EditKind.RESTORE: Reason.UNDO,
+    EditKind.REVERT: Reason.UNDO,
 }
 
 
@@ -32,19 +32,19 @@ def plan(
 ) -> tuple[Change, ...]:
     """The edit's changes, which keep every role and do not overlap. There are none if nothing is left to do."""
     match edit.kind:
-        case Kind.REPLACE:
+        case EditKind.REPLACE:
             rewrites = [_replace(edit, edit_state, surface, log)]
-        case Kind.DELETE:
+        case EditKind.DELETE:
             rewrites = _delete(edit, surface, log, capabilities)
-        case Kind.ROLLBACK:
+        case EditKind.ROLLBACK:
             rewrites = _rollback(edit, surface)
-        case Kind.BRING_BACK:
+        case EditKind.BRING_BACK:
             rewrites = [_bring_back(edit, surface, log)]
-        case Kind.UNDO | Kind.RESTORE:
+        case EditKind.UNDO | EditKind.RESTORE:
             rewrites = plan_undo(edit, edit_state, surface, log)
-        case Kind.REVERT:
+        case EditKind.REVERT:
             rewrites = plan_revert(edit, edit_state, surface, log)
-        case Kind.PROMPT:
+        case EditKind.PROMPT:
             rewrites = []
     return tuple(
         Change(

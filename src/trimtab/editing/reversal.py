@@ -18,7 +18,7 @@ from trimtab.context.log import Log
 from trimtab.context.message import Block, Call, Message, Role, Source, short_id
 from trimtab.context.surface import Surface
 from trimtab.editing.quoting import unquoted
-from trimtab.editing.state import HIDING, Edit, EditState, Kind, Stage, Swap
+from trimtab.editing.state import HIDING, Edit, EditKind, EditState, Stage, Swap
 
 
 class SpanRewrite(NamedTuple):
@@ -45,7 +45,7 @@ def plan_revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -
     for old in reversed(reverted):
         for swap in old.swaps or () if old.kind in HIDING else ():
             context.return_hidden(swap)
-    if any(old.kind is Kind.REPLACE for old in reverted):
+    if any(old.kind is EditKind.REPLACE for old in reverted):
         context.return_wording(edit.target)
     return context.rewrites()
 

@@ -7,7 +7,7 @@ from trimtab.context.log import Log
 from trimtab.context.message import Message, Source
 from trimtab.editing.quoting import unquoted
 from trimtab.editing.reversal import hidden_by
-from trimtab.editing.state import HIDING, REMOVING, Edit, EditState, Kind, Stage
+from trimtab.editing.state import HIDING, REMOVING, Edit, EditKind, EditState, Stage
 
 
 class Delivery:
@@ -19,7 +19,7 @@ class Delivery:
 
     def stage(self, edit: Edit) -> Stage:
         """Unlike `Edit.stage`, this calls an edit applied only once the model has been sent it."""
-        if edit.kind is Kind.PROMPT and edit.queued:
+        if edit.kind is EditKind.PROMPT and edit.queued:
             return Stage.APPLIED if self._carries_override(edit) else Stage.QUEUED
         stage = edit.stage(self._log)
         if stage is Stage.APPLIED and (edit.id in self._unsent_batches or self._carries_reverted_override(edit)):
@@ -32,7 +32,7 @@ class Delivery:
         sent = [edit for edit in self._edit_state.real_edits if self.stage(edit) is Stage.APPLIED]
         in_view = {message.origin for message in unquoted(self._log.surface, self._log)} if sent else set()
         marks = (swap.after[-1] for edit in sent if edit.kind in REMOVING for swap in edit.swaps or ())
-        return any(edit.kind is Kind.PROMPT for edit in sent) or not in_view.isdisjoint(marks)
+        return any(edit.kind is EditKind.PROMPT for edit in sent) or not in_view.isdisjoint(marks)
 
     @cached_property
     def _unsent_batches(self) -> set[str]:
@@ -45,7 +45,7 @@ class Delivery:
 
     @cached_property
     def _overrides(self) -> list[Edit]:
-        return [edit for edit in self._edit_state.real_edits if edit.kind is Kind.PROMPT]
+        return [edit for edit in self._edit_state.real_edits if edit.kind is EditKind.PROMPT]
 
     def _carries_override(self, edit: Edit) -> bool:
         """A later override builds on an earlier one, and may have changed the lines that the earlier one wrote."""
@@ -53,7 +53,7 @@ class Delivery:
         return bool(self._sent_prompt) and any(override.shows_in(self._sent_prompt) for override in later)
 
     def _carries_reverted_override(self, edit: Edit) -> bool:
-        reverted = [old for old in self._edit_state.edits if old.id in edit.reverts and old.kind is Kind.PROMPT]
+        reverted = [old for old in self._edit_state.edits if old.id in edit.reverts and old.kind is EditKind.PROMPT]
         if not reverted or any(override.time > edit.time for override in self._overrides):
             return False
         return any(old.shows_in(self._sent_prompt) for old in reverted)

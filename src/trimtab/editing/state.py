@@ -16,7 +16,7 @@ from trimtab.context.redaction import Redaction, Redactor
 from trimtab.editing.prompt import MergedPrompt, merge_prompt, shows_override
 
 
-class Kind(StrEnum):
+class EditKind(StrEnum):
     REPLACE = "replace"
     PROMPT = "prompt"
     DELETE = "delete"
@@ -27,9 +27,12 @@ class Kind(StrEnum):
     REVERT = "revert"
 
 
-HIDING = (Kind.DELETE, Kind.ROLLBACK)  # These leave a placeholder, which is the last message of each of their swaps.
-REVERSING = (Kind.UNDO, Kind.REVERT, Kind.RESTORE)
-REMOVING = (Kind.REPLACE, *HIDING)  # These take text away from the model.
+HIDING = (
+    EditKind.DELETE,
+    EditKind.ROLLBACK,
+)  # These leave a placeholder, which is the last message of each of their swaps.
+REVERSING = (EditKind.UNDO, EditKind.REVERT, EditKind.RESTORE)
+REMOVING = (EditKind.REPLACE, *HIDING)  # These take text away from the model.
 
 
 class Stage(StrEnum):
@@ -50,7 +53,7 @@ class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
     """An intent. It becomes changes only when it is due, because the surface may move until then."""
 
     id: str  # This is also the batch of its changes.
-    kind: Kind
+    kind: EditKind
     time: float  # When it was made, or when it was queued if that was later.
     target: str = ""  # A message's origin. For a restore, it is the snapshot's id.
     last: str = ""  # For a rollback, the origin of the last message that the person saw.
@@ -78,7 +81,7 @@ class Edit(Struct, frozen=True, kw_only=True, omit_defaults=True):
         """How far the host has come with it. Applied means logged, so a crash cannot apply it twice or lose it."""
         if not self.queued:
             return Stage.PREVIEWED
-        if self.kind is Kind.PROMPT:
+        if self.kind is EditKind.PROMPT:
             return Stage.APPLIED if any(self.shows_in(prompt.text) for prompt in log.prompts) else Stage.QUEUED
         if self.swaps is None:
             return Stage.QUEUED
@@ -132,18 +135,18 @@ class EditState(Struct, frozen=True, kw_only=True, omit_defaults=True):
 
     def prompt_for(self, host_prompt: str) -> MergedPrompt | None:
         """What to send in place of the prompt that the host has just written. None if no override is in force."""
-        overrides = [edit for edit in self.real_edits if edit.kind is Kind.PROMPT]
+        overrides = [edit for edit in self.real_edits if edit.kind is EditKind.PROMPT]
         return with_overrides(self.redactor.text(host_prompt), overrides) if overrides else None
 
     def is_overridden(self, prompt: str) -> bool:
         """Whether a prompt carries an override that is or once was real."""
-        return any(edit.kind is Kind.PROMPT and edit.queued and edit.shows_in(prompt) for edit in self.edits)
+        return any(edit.kind is EditKind.PROMPT and edit.queued and edit.shows_in(prompt) for edit in self.edits)
 
     @property
     def spared(self) -> frozenset[str]:
         """What pruning leaves alone: pins, and a person's own wording, even if that is only a preview."""
         edits = (*self.real_edits, *(edit for edit in self.edits if not edit.queued))
-        return self.pins | {edit.target for edit in edits if edit.kind is Kind.REPLACE}
+        return self.pins | {edit.target for edit in edits if edit.kind is EditKind.REPLACE}
 
     @property
     def fingerprint(self) -> str:

@@ -16,7 +16,7 @@ from trimtab.editing.prompt import merge_prompt
 from trimtab.editing.redacted_log import redacted_log
 from trimtab.editing.reversal import hidden_by
 from trimtab.editing.standing import Delivery, origins_in_reach
-from trimtab.editing.state import HIDING, REVERSING, Edit, EditState, Kind, Stage, in_force, with_overrides
+from trimtab.editing.state import HIDING, REVERSING, Edit, EditKind, EditState, Stage, in_force, with_overrides
 
 SYSTEM_SEGMENT = "seg-system"
 TRASH_SIZE = 50
@@ -70,9 +70,11 @@ class View:
     @property
     def trash(self) -> list[Message]:
         """What deletes hid, oldest first."""
-        deletes = (edit for edit in self.edits if edit.kind is Kind.DELETE and edit.stage(self.log) is Stage.APPLIED)
+        deletes = (
+            edit for edit in self.edits if edit.kind is EditKind.DELETE and edit.stage(self.log) is Stage.APPLIED
+        )
         logged = [message for edit in deletes for swap in edit.swaps or () for message in hidden_by(swap, self.log)]
-        waiting = [row.message for row in self.rows if row.hidden and row.edit and row.edit.kind is Kind.DELETE]
+        waiting = [row.message for row in self.rows if row.hidden and row.edit and row.edit.kind is EditKind.DELETE]
         return [*logged, *waiting][-TRASH_SIZE:]
 
     @cached_property
@@ -87,7 +89,7 @@ class View:
 
     def stands(self, edit: Edit) -> bool:
         """False once a rewind or a compaction has taken out of the context all that the edit changed."""
-        if edit.kind is Kind.PROMPT or (edit.kind in REVERSING and not edit.swaps):
+        if edit.kind is EditKind.PROMPT or (edit.kind in REVERSING and not edit.swaps):
             return True
         if edit.stage(self.log) is not Stage.APPLIED:
             return edit.id not in self._stranded
@@ -97,7 +99,7 @@ class View:
 
     def is_with_host(self, edit: Edit) -> bool:
         """Whether it is too late simply to drop the edit."""
-        if edit.kind is Kind.PROMPT and edit.queued:
+        if edit.kind is EditKind.PROMPT and edit.queued:
             is_logged = any(edit.shows_in(prompt.text) for prompt in self._prompts[-1:])
             is_reverted = edit not in self.edit_state.real_edits
             return is_logged or is_reverted or self.delivery.stage(edit) is Stage.APPLIED
@@ -105,19 +107,21 @@ class View:
 
     @property
     def next_undo(self) -> Edit | None:
-        latest = next((edit for edit in reversed(self.edits) if edit.kind is not Kind.UNDO and self.stands(edit)), None)
+        latest = next(
+            (edit for edit in reversed(self.edits) if edit.kind is not EditKind.UNDO and self.stands(edit)), None
+        )
         return None if latest is None or latest.final else latest
 
     def edits_of(self, message: Message) -> list[Edit]:
         """The edits that a revert of this message or placeholder takes back."""
         if self.segment_id(message) == SYSTEM_SEGMENT:
-            return [edit for edit in self.edits if edit.kind is Kind.PROMPT]
+            return [edit for edit in self.edits if edit.kind is EditKind.PROMPT]
         return self._edits_by_origin.get(message.origin, [])
 
     @property
     def head(self) -> str:
         """`live`, or the snapshot that the latest edit restored."""
-        return self.edits[-1].target if self.edits and self.edits[-1].kind is Kind.RESTORE else "live"
+        return self.edits[-1].target if self.edits and self.edits[-1].kind is EditKind.RESTORE else "live"
 
     def segment_id(self, message: Message) -> str:
         is_prompt = message.source is Source.PROMPT and message.id not in self._earlier_prompt_ids
@@ -152,10 +156,10 @@ class View:
     def _edits_by_origin(self) -> dict[str, list[Edit]]:
         found: dict[str, list[Edit]] = {}
         for edit in self.edits:
-            origins = [edit.target] if edit.kind is Kind.REPLACE else []
+            origins = [edit.target] if edit.kind is EditKind.REPLACE else []
             for swap in edit.swaps or () if edit.kind in HIDING else ():
                 origins.append(swap.after[-1])
-                if edit.kind is Kind.DELETE:
+                if edit.kind is EditKind.DELETE:
                     origins += (message.origin for message in hidden_by(swap, self.log))
             for origin in origins:
                 found.setdefault(origin, []).append(edit)
@@ -165,7 +169,7 @@ class View:
         return found
 
     def _reverts_override(self, edit: Edit) -> bool:
-        return any(old.kind is Kind.PROMPT and old.id in edit.reverts for old in self.edit_state.edits)
+        return any(old.kind is EditKind.PROMPT and old.id in edit.reverts for old in self.edit_state.edits)
 
     def _overlay(self, edit: Edit, capabilities: HostCapabilities) -> None:
         changes: tuple[Change, ...] = ()
@@ -177,15 +181,15 @@ class View:
             self._credit(edit, origins)
             if edit.kind in HIDING:
                 self._unlogged[change.messages[-1].id] = [old for old in hidden if old.origin not in origins]
-        if not changes and edit.kind is not Kind.PROMPT and not self._reverts_override(edit):
+        if not changes and edit.kind is not EditKind.PROMPT and not self._reverts_override(edit):
             self._stranded.add(edit.id)
         elif not edit.queued:
             self.previews.append(edit)
 
     def _credit(self, edit: Edit, origins: list[str]) -> None:
-        if edit.kind is Kind.DELETE:  # Its last message is its placeholder. Any others are the calls that stay.
+        if edit.kind is EditKind.DELETE:  # Its last message is its placeholder. Any others are the calls that stay.
             origins = origins[-1:]
-        elif edit.kind is Kind.REVERT:  # Other edits in the same step stay in force.
+        elif edit.kind is EditKind.REVERT:  # Other edits in the same step stay in force.
             origins = [origin for origin in origins if origin not in self._authors or origin == edit.target]
         self._authors.update(dict.fromkeys(origins, edit))
 
@@ -198,10 +202,10 @@ class View:
 
     def _prompt_row(self, logged: Message) -> Row:
         """The log has the prompt as it was last sent. This is the prompt as it will be sent next."""
-        overrides = [edit for edit in self.edits if edit.kind is Kind.PROMPT]
+        overrides = [edit for edit in self.edits if edit.kind is EditKind.PROMPT]
         text, author = logged.text, overrides[-1] if overrides else None
         for old in reversed(self.edit_state.edits):
-            if old.kind is Kind.PROMPT and old.queued and old not in overrides and old.shows_in(text):
+            if old.kind is EditKind.PROMPT and old.queued and old not in overrides and old.shows_in(text):
                 text = self._without_override(old, text)
                 author = author or next((edit for edit in reversed(self.edits) if old.id in edit.reverts), None)
         carried_count = max((count for count, edit in enumerate(overrides, 1) if edit.shows_in(text)), default=0)

@@ -4,7 +4,7 @@ from trimtab.context.log import Log
 from trimtab.context.message import Message
 from trimtab.context.originals import behind
 from trimtab.context.pairing import balanced_span
-from trimtab.editing.state import REMOVING, Edit, EditState, Kind, Stage
+from trimtab.editing.state import REMOVING, Edit, EditKind, EditState, Stage
 
 
 def withheld_origins(edit_state: EditState, log: Log) -> frozenset[str]:
@@ -22,9 +22,9 @@ def withheld_origins(edit_state: EditState, log: Log) -> frozenset[str]:
 def _removed_by(edit: Edit, history: list[Message]) -> list[Message]:
     positions = {message.origin: position for position, message in enumerate(history)}
     target = positions[edit.target]
-    if edit.kind is Kind.REPLACE:
+    if edit.kind is EditKind.REPLACE:
         return [history[target]]
     step = balanced_span(history, target, target + 1)
-    if edit.kind is Kind.DELETE:
+    if edit.kind is EditKind.DELETE:
         return history[step]
     return history[step.stop : positions.get(edit.last, len(history)) + 1]

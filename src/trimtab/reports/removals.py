@@ -15,7 +15,7 @@ from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source, Text, marker
 from trimtab.context.originals import behind
 from trimtab.editing.reversal import hidden_by
-from trimtab.editing.state import HIDING, Edit, EditState, Kind
+from trimtab.editing.state import HIDING, Edit, EditKind, EditState
 from trimtab.editing.view import View
 from trimtab.editing.withheld import withheld_origins
 
@@ -38,7 +38,7 @@ def changed_wordings(log: Log, edit_state: EditState) -> Wordings:
             hidden += (message for message in hidden_by(swap, view.log) if message.origin not in swap.after)
     deleted = [original.origin for message in hidden for original in (message, *behind(message, view.log))]
     overtaken = withheld_origins(structs.replace(edit_state, edits=()), log)
-    reworded = {edit.target: edit.content for edit in view.edits if edit.kind is Kind.REPLACE}
+    reworded = {edit.target: edit.content for edit in view.edits if edit.kind is EditKind.REPLACE}
     return {**reworded, **dict.fromkeys([*deleted, *overtaken])}
 
 
@@ -64,7 +64,7 @@ def with_wordings(messages: Sequence[Message], wordings: Wordings) -> list[Messa
     edits = tuple(
         Edit(
             id=f"export{n}",
-            kind=Kind.DELETE if text is None else Kind.REPLACE,
+            kind=EditKind.DELETE if text is None else EditKind.REPLACE,
             time=0,
             target=origin,
             content=text or "",

@@ -38,8 +38,6 @@ from trimtab.store.database import StoreError
 from trimtab.store.records import LOCAL_OWNER, SessionKey
 from trimtab.store.sessions import Store
 
-__all__ = ["Conversations", "MayResendRemoved", "OutagePolicy", "local_outage_policy"]
-
 # Each query loads at most this many conversations, the likeliest first. No delete depends on that order, because a
 # fork also takes the removals of every conversation that shares its start.
 CANDIDATES = 4

@@ -4,7 +4,7 @@ from collections.abc import Container, Iterable, Sequence
 
 from msgspec import structs
 
-from trimtab.editing.state import Edit, EditState, Kind
+from trimtab.editing.state import Edit, EditKind, EditState
 from trimtab.matching.client_history import ClientHistory
 from trimtab.matching.comparison import origin_at
 from trimtab.matching.match import Match, Relation
@@ -44,7 +44,7 @@ def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence
     edits = {edit.id: edit for edit in parent.edit_state.edits}
     # A thread's name says which conversation the client comes from. Without one it may be any of the relatives.
     if match.relation is Relation.FORKS and not is_same_thread:
-        for edit in _real_edits(relatives, Kind.REPLACE, Kind.DELETE, Kind.ROLLBACK):
+        for edit in _real_edits(relatives, EditKind.REPLACE, EditKind.DELETE, EditKind.ROLLBACK):
             edits.setdefault(edit.id, structs.replace(edit, seen=""))
     origins, last_origin = child.log.versions, child.log.surface.messages[-1].origin
     inherited = (
@@ -55,11 +55,11 @@ def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence
 
 def _removals_only(match: Match[StoredSession], relatives: Sequence[EditState]) -> EditState:
     origins = [origin_at(node) for node in match.comparison.history.nodes[: match.comparison.shared]]
-    removals = {edit.id: edit for edit in _real_edits(relatives, Kind.DELETE, Kind.ROLLBACK)}
+    removals = {edit.id: edit for edit in _real_edits(relatives, EditKind.DELETE, EditKind.ROLLBACK)}
     return EditState(edits=tuple(filter(None, (_made_again(edit, origins, origins[-1]) for edit in removals.values()))))
 
 
-def _real_edits(states: Iterable[EditState], *kinds: Kind) -> list[Edit]:
+def _real_edits(states: Iterable[EditState], *kinds: EditKind) -> list[Edit]:
     edits = (edit for state in states for edit in state.real_edits if edit.kind in kinds)
     return sorted(edits, key=lambda edit: edit.time)
 
@@ -67,6 +67,6 @@ def _real_edits(states: Iterable[EditState], *kinds: Kind) -> list[Edit]:
 def _made_again(edit: Edit, origins: Container[str], last_origin: str) -> Edit | None:
     if edit.target and edit.target not in origins:
         return None
-    if edit.kind is Kind.ROLLBACK and edit.last not in origins:
+    if edit.kind is EditKind.ROLLBACK and edit.last not in origins:
         edit = structs.replace(edit, last=last_origin)
     return structs.replace(edit, swaps=None)

@@ -14,7 +14,7 @@ from trimtab.context.change import MANUAL, PRUNING, Reason
 from trimtab.context.message import Message, Role, Source, Text, short_id
 from trimtab.context.redaction import REDACTED
 from trimtab.editing.reversal import without_abandoned
-from trimtab.editing.state import Kind, Stage
+from trimtab.editing.state import EditKind, Stage
 from trimtab.formats.wire.history import History, digest_of, node_after
 from trimtab.matching.alignment import changes_between, projected, stood_for, without_pruning, without_stale_receipts
 from trimtab.matching.client_history import HistoryNode
@@ -169,13 +169,15 @@ class Intake:
     def _outlasts_rewording(self, message: Message) -> bool:
         """Whether a message stays hidden or edited when the client sends it in other words."""
         edits = self._session.edit_state.edits
-        is_target = any(edit.target == message.origin and edit.kind in (Kind.REPLACE, Kind.DELETE) for edit in edits)
+        is_target = any(
+            edit.target == message.origin and edit.kind in (EditKind.REPLACE, EditKind.DELETE) for edit in edits
+        )
         return is_target or self._session.log.surface.current(message.origin) is None
 
     def _shorten_rollbacks(self, kept_origins: set[str]) -> None:
         """Each rollback now ends where the client has gone back to."""
         session, surface = self._session, self._session.log.surface
-        rollbacks = [edit for edit in session.edit_state.edits if edit.kind is Kind.ROLLBACK]
+        rollbacks = [edit for edit in session.edit_state.edits if edit.kind is EditKind.ROLLBACK]
         behind = stood_for(session.log) if rollbacks else {}
 
         def is_in_history(origin: str) -> bool:

@@ -17,7 +17,7 @@ from trimtab.context.usage import Usage
 from trimtab.editing.editor import Editor, Outcome
 from trimtab.editing.operations import AnyOperation, GetState, Notice, Redact
 from trimtab.editing.planning import prepare
-from trimtab.editing.state import EditState, Kind, Stage
+from trimtab.editing.state import EditKind, EditState, Stage
 from trimtab.editing.view import View
 from trimtab.formats.wire.overflow import Overflow
 from trimtab.judges.jev.judge import RemoteJudge
@@ -35,8 +35,6 @@ from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError, Superseded
 from trimtab.store.records import Commit, Cursor, Profile, SessionKey
 from trimtab.store.sessions import Store
-
-__all__ = ["HostFacts", "Session"]
 
 MAX_RACES = 20  # An operation is given up after it has lost to other processes this many times in a row.
 
@@ -149,14 +147,14 @@ class Session(Persistent):
             return outcome.notice
         return Notice("error", "store_unavailable")
 
-    def rehearse(self, operation: AnyOperation) -> tuple[Notice | None, Impact]:
+    def preview(self, operation: AnyOperation) -> tuple[Notice | None, Impact]:
         """What an operation would answer and do. Nothing changes."""
         outcome = self._outcome(operation)
         surface = self.view.surface
         if any(surface.position(change.span[0]) is None for change in outcome.changes):
             surface = self.log.surface  # A restore is planned without the previews.
         changes = outcome.changes
-        if any(edit.kind is Kind.PROMPT for edit in (*self.edit_state.edits, *outcome.edit_state.edits)):
+        if any(edit.kind is EditKind.PROMPT for edit in (*self.edit_state.edits, *outcome.edit_state.edits)):
             after = View(self.log, outcome.edit_state, self.capabilities)
             changes, surface = with_prompt_change(changes, surface, self.view, after)
         return outcome.notice, impact(changes, surface, self.log, self.model, time.time())
@@ -298,7 +296,7 @@ class Session(Persistent):
 
     def _next_edit(self) -> tuple[Change, ...]:
         for edit in self.edit_state.real_edits if self.capabilities.writable else ():
-            if edit.kind is Kind.PROMPT or edit.stage(self.log) is Stage.APPLIED:
+            if edit.kind is EditKind.PROMPT or edit.stage(self.log) is Stage.APPLIED:
                 continue
             try:
                 sent, changes = prepare(edit, self.edit_state, self.log, self.capabilities)

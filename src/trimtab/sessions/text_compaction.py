@@ -12,7 +12,7 @@ from msgspec import structs
 
 from trimtab.context.message import Call, Message, Role, Source
 from trimtab.context.redaction import Redactor
-from trimtab.editing.state import Kind
+from trimtab.editing.state import EditKind
 from trimtab.editing.view import View
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.writer import Writer
@@ -89,7 +89,7 @@ def _edited(conversation: StoredSession) -> Iterator[tuple[Message, Message | No
     behind = stood_for(log)
     logged = {origin for m in view.surface if m.source is Source.PLACEHOLDER for origin in behind.get(m.origin, ())}
     queued = {o for row in view.rows if row.hidden for o in behind.get(row.message.origin, {row.message.origin})}
-    reworded = {edit.target for edit in view.edits if edit.kind is Kind.REPLACE}
+    reworded = {edit.target for edit in view.edits if edit.kind is EditKind.REPLACE}
     for node in conversation.client_history.path:
         sent, shown = log.messages[node.origin], view.surface.current(node.origin)
         if node.origin in logged or node.origin in queued:

@@ -45,8 +45,6 @@ from trimtab.sessions.text_compaction import edited_text_compaction, is_text_com
 from trimtab.store.database import StoreError, Superseded
 from trimtab.store.records import RequestRecord
 
-__all__ = ["Caller", "Turn"]
-
 MAX_RACES = 8  # A request is given up after it has lost to other processes this many times in a row.
 UNLOCKED_ATTEMPTS = 2  # Later attempts plan under the lock, so that two requests cannot keep undoing each other.
 LONG_PLAN_S = 0.05  # After a longer plan the store is asked again, since a person may have removed something meanwhile.

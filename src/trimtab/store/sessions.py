@@ -20,8 +20,6 @@ from trimtab.store.encoding import column_text, decode, digest_for, encode, imag
 from trimtab.store.records import Commit, Cursor, Profile, SessionKey, StoredUpdate
 from trimtab.store.sqlite import SQLite
 
-__all__ = ["SessionKey", "Store"]
-
 NODE_ROW, ENTRY_ROW, SESSION_ROW = range(3)
 # One statement reads all three tables, so that it sees them at one moment.
 _LOAD = f"""

@@ -27,7 +27,7 @@ class DialogQuestion(msgspec.Struct, frozen=True, kw_only=True):
 
 
 @dataclass(frozen=True)
-class Rehearsal:
+class DialogPreview:
     """What an operation would do if it were confirmed now."""
 
     do: str
@@ -41,16 +41,16 @@ class Rehearsal:
     holders: list[Message]  # For a redaction, the messages that hold the text.
 
 
-def rehearse(session: Session, question: DialogQuestion) -> Rehearsal:
+def preview(session: Session, question: DialogQuestion) -> DialogPreview:
     view, operation = session.view, _operation(session, question)
     row = view.find(question.target)
-    notice, impact = session.rehearse(operation)
+    notice, impact = session.preview(operation)
     refusal = notice.code if notice and notice.kind != "ok" and notice.code != "session_not_live" else None
     for_real = session.capabilities.writable and (session.realtime or question.do in ALWAYS_REAL)
     if notice and notice.code in ("undone", "reverted"):  # It only drops edits that the model has not been sent.
         for_real = False
     known_texts = (None, row.message.text, view.log.whole(row.message).text) if row else (question.base,)
-    return Rehearsal(
+    return DialogPreview(
         do=question.do,
         target=row.message if row else view.named(question.target),
         operation={key: value for key, value in msgspec.to_builtins(operation).items() if key not in TYPED_FIELDS},

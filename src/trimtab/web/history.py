@@ -4,7 +4,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from trimtab.context.message import Message
-from trimtab.editing.state import HIDING, Edit, EditSnapshot, Kind, Stage
+from trimtab.editing.state import HIDING, Edit, EditKind, EditSnapshot, Stage
 from trimtab.editing.view import SYSTEM_SEGMENT, View
 
 LAPSED = "lapsed"  # This is shown in place of the stage of an edit that no longer stands.
@@ -14,7 +14,7 @@ LAPSED = "lapsed"  # This is shown in place of the stage of an edit that no long
 class EditLine:
     edit: Edit
     stage: str
-    undone: Kind | None  # For an undo, the kind of edit that it took back.
+    undone: EditKind | None  # For an undo, the kind of edit that it took back.
     message: Message | None  # The first version of the message that it is about.
     snapshot: EditSnapshot | None
     is_about_prompt: bool
@@ -56,7 +56,7 @@ class EditHistory:
 
     def line(self, edit: Edit) -> EditLine:
         view = self._view
-        subject = self._edits.get(edit.reverts[-1], edit) if edit.kind is Kind.UNDO else edit
+        subject = self._edits.get(edit.reverts[-1], edit) if edit.kind is EditKind.UNDO else edit
         versions = view.log.versions.get(subject.target)
         return EditLine(
             edit,
@@ -64,17 +64,17 @@ class EditHistory:
             undone=subject.kind if subject is not edit else None,
             message=versions[0] if versions else None,
             snapshot=next((snapshot for snapshot in view.edit_state.snapshots if snapshot.id == subject.target), None),
-            is_about_prompt=subject.kind in (Kind.PROMPT, Kind.REVERT) and not subject.target,
+            is_about_prompt=subject.kind in (EditKind.PROMPT, EditKind.REVERT) and not subject.target,
             revert_segment=self._revert_segment(edit) if edit.id in self._edits and view.stands(edit) else None,
         )
 
     def _revert_segment(self, edit: Edit) -> str | None:
         view = self._view
-        if edit.kind is Kind.PROMPT:
+        if edit.kind is EditKind.PROMPT:
             return SYSTEM_SEGMENT
         if edit.kind in HIDING and edit.swaps:
             origin = edit.swaps[-1].after[-1]
-        elif edit.kind is Kind.DELETE or (edit.kind is Kind.REPLACE and edit.target not in view.placeholders):
+        elif edit.kind is EditKind.DELETE or (edit.kind is EditKind.REPLACE and edit.target not in view.placeholders):
             origin = edit.target
         else:
             return None

@@ -13,7 +13,7 @@ from trimtab.reports.totals import Period
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.address import Address
 from trimtab.web.api import find_session
-from trimtab.web.dialogs import DialogQuestion, rehearse
+from trimtab.web.dialogs import DialogQuestion, preview
 from trimtab.web.guard import Rejection
 from trimtab.web.language import choose_language, templates
 from trimtab.web.listing import PAGE_SESSIONS, families
@@ -63,7 +63,7 @@ class Pages:
         except (ValueError, RecursionError):
             raise Rejection(400, "invalid request") from None
         report = Report(session, Address(session=session.id), quick=True)
-        return self._render(request, "dialog.html", address, report=report, rehearsal=rehearse(session, question))
+        return self._render(request, "dialog.html", address, report=report, preview=preview(session, question))
 
     def static(self, request: web.Request, body: bytes) -> web.Response:
         path = STATIC_FOLDER / request.path.rpartition("/")[2]

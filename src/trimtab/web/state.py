@@ -11,7 +11,7 @@ from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Sour
 from trimtab.context.usage import Usage
 from trimtab.editing.editor import is_protected
 from trimtab.editing.operations import Notice
-from trimtab.editing.state import Kind
+from trimtab.editing.state import EditKind
 from trimtab.editing.view import SYSTEM_SEGMENT, Row
 from trimtab.sessions.session import Session
 from trimtab.web import contract
@@ -86,7 +86,7 @@ def state(session: Session, notice: Notice | None, *, brief: bool = False) -> co
 
 def _is_listed(row: Row) -> bool:
     """As in dsh-ctm, a delete moves a segment to the trash. A queued one stays too, until the model loses it."""
-    return not (row.hidden and row.edit and row.edit.kind is Kind.DELETE and not row.edit.queued)
+    return not (row.hidden and row.edit and row.edit.kind is EditKind.DELETE and not row.edit.queued)
 
 
 def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[contract.Segment]]:
@@ -98,7 +98,7 @@ def _segments_and_trash(session: Session) -> tuple[list[contract.Segment], list[
     verdicts = effectiveness([Row(message, hidden=True) for message in trash], view.edit_state.marks, outline.copies)
     deleted = [
         waiting.get(message.id)
-        or SegmentDetails(view.segment_id(message), -1, message, place, "unknown", verdict, Kind.DELETE, None, True)
+        or SegmentDetails(view.segment_id(message), -1, message, place, "unknown", verdict, EditKind.DELETE, None, True)
         for message, place, verdict in zip(trash, outline.places(trash), verdicts, strict=True)
     ]
     listed = [segment for segment in every if _is_listed(view.rows[segment.index])]
@@ -145,9 +145,9 @@ def _segment(segment: SegmentDetails, segments: Segments) -> contract.Segment:
         parent_id=None,
         tags=(),
         protected=is_protected(message),
-        edited=edit in (Kind.REPLACE, Kind.PROMPT),
-        deleted=segment.hidden and edit is Kind.DELETE,
-        rolled_back=segment.hidden and edit is Kind.ROLLBACK,
+        edited=edit in (EditKind.REPLACE, EditKind.PROMPT),
+        deleted=segment.hidden and edit is EditKind.DELETE,
+        rolled_back=segment.hidden and edit is EditKind.ROLLBACK,
         turn=segment.place.turn,
         step=segment.place.step,
         tool_calls=[contract.ToolCall(id=call.id, name=call.name, arguments=call.arguments) for call in message.calls],
@@ -190,7 +190,7 @@ def _summary(session: Session) -> contract.Summary:
         ),
         segment_count=len(rows) - sum(not _is_listed(row) for row in hidden),
         active_count=len(rows) - len(hidden),
-        rolled_back_count=sum(row.edit is not None and row.edit.kind is Kind.ROLLBACK for row in hidden),
+        rolled_back_count=sum(row.edit is not None and row.edit.kind is EditKind.ROLLBACK for row in hidden),
         model=contract.ModelName(provider=provider, model=model.name) if model.name else None,
     )
 

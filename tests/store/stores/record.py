@@ -17,7 +17,7 @@ from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
 from trimtab.store.archive import Archive
 from trimtab.store.database import migrations
-from trimtab.store.sessions import SessionKey
+from trimtab.store.records import SessionKey
 from trimtab.tools.definitions import run_tool
 
 FLAGS = ("--compact-preserve-recent", "1", "--cache-hit", "0")

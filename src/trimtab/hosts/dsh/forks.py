@@ -9,7 +9,7 @@ import math
 from msgspec import structs
 
 from trimtab.context.log import Log
-from trimtab.editing.state import REVERSING, Edit, EditState, Kind
+from trimtab.editing.state import REVERSING, Edit, EditKind, EditState
 from trimtab.formats.dsh.events import Header
 
 
@@ -29,16 +29,16 @@ def inherited(parent: EditState, header: Header, log: Log) -> EditState:
 
 
 def _in_fork(edit: Edit, log: Log) -> Edit | None:
-    if edit.id in log.batches or edit.kind is Kind.PROMPT:
+    if edit.id in log.batches or edit.kind is EditKind.PROMPT:
         return edit
     edit = structs.replace(edit, swaps=None)
     if edit.kind in REVERSING:
         return edit
     if edit.target not in log.versions:
         return None
-    if edit.kind is Kind.ROLLBACK and edit.last not in log.versions:
+    if edit.kind is EditKind.ROLLBACK and edit.last not in log.versions:
         return structs.replace(edit, last=log.surface.messages[-1].origin)
-    if edit.kind is Kind.BRING_BACK and not _is_pruned(edit.target, log):
+    if edit.kind is EditKind.BRING_BACK and not _is_pruned(edit.target, log):
         return None
     return edit
 

@@ -17,7 +17,7 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log
 from trimtab.context.message import block_tokens
 from trimtab.context.redaction import Redaction
-from trimtab.editing.state import Edit, Kind, Stage
+from trimtab.editing.state import Edit, EditKind, Stage
 from trimtab.formats.dsh.events import WRITABLE_FORMATS, Json, block_of
 from trimtab.formats.dsh.reader import BadRow, Reader
 from trimtab.formats.dsh.writer import CannotReplay, PatchWriter
@@ -137,7 +137,7 @@ class Mirror:
 
     def _waiting_edits(self) -> list[Edit]:
         edits, log = self.session.edit_state.real_edits, self.session.log
-        return [edit for edit in edits if edit.kind is not Kind.PROMPT and edit.stage(log) is not Stage.APPLIED]
+        return [edit for edit in edits if edit.kind is not EditKind.PROMPT and edit.stage(log) is not Stage.APPLIED]
 
     def _edit(self, changes: Sequence[Change]) -> StepAnswer | None:
         """None if the edit failed."""

@@ -22,7 +22,7 @@ SHIPPED_BUNDLES = {
 PNPM_WORKSPACE = b"packages:\n  - .\n\nnodeLinker: hoisted\nautoInstallPeers: false\n"
 
 
-class Finding(NamedTuple):
+class Diagnosis(NamedTuple):
     ok: bool
     text: str
 
@@ -119,33 +119,33 @@ def _bundles(manifest: dict[str, Any]) -> list[str]:
     return bundles
 
 
-def diagnose(environ: Mapping[str, str]) -> list[Finding]:
+def diagnose(environ: Mapping[str, str]) -> list[Diagnosis]:
     """What `trimtab doctor` says about DSH. A missing DSH or plugin is reported, but not as a fault."""
     dsh = find_dsh(environ)
-    findings = [Finding(True, f"DSH is {dsh}." if dsh else "DSH was not found. trimtab's extra `dsh` brings it.")]
+    findings = [Diagnosis(True, f"DSH is {dsh}." if dsh else "DSH was not found. trimtab's extra `dsh` brings it.")]
     for manifest in sorted(dsh_home(environ).glob("profiles/*/package.json")):
         profile = DshProfile(manifest.parent)
         try:
             if profile.has_plugin:
                 findings.append(_examine(profile, environ))
         except TrimtabError as error:
-            findings.append(Finding(False, f"{error} Mend that file, or DSH cannot start the profile."))
+            findings.append(Diagnosis(False, f"{error} Mend that file, or DSH cannot start the profile."))
     if dsh and len(findings) == 1:
-        findings.append(Finding(True, "No DSH profile has the plugin. `trimtab dsh install` adds it."))
+        findings.append(Diagnosis(True, "No DSH profile has the plugin. `trimtab dsh install` adds it."))
     return findings
 
 
-def _examine(profile: DshProfile, environ: Mapping[str, str]) -> Finding:
+def _examine(profile: DshProfile, environ: Mapping[str, str]) -> Diagnosis:
     name, copy = profile.folder.name, profile.loaded_copy
     subject, remedy = f"The plugin in the DSH profile {name}", f"Run `trimtab dsh install --profile {name}`."
     record = copy / INTERPRETER_FILE
     try:
         if any((copy / file).read_bytes() != content for file, content in plugin_files().items()):
-            return Finding(False, f"{subject} is from another version of trimtab. {remedy}")
+            return Diagnosis(False, f"{subject} is from another version of trimtab. {remedy}")
         python = str(json.loads(record.read_bytes())) if record.exists() else ""
     except (OSError, ValueError):
-        return Finding(False, f"{subject} has missing or damaged files. {remedy}")
+        return Diagnosis(False, f"{subject} has missing or damaged files. {remedy}")
     program = python if Path(python).is_file() else shutil.which("trimtab", path=environ.get("PATH"))
     if program is None:
-        return Finding(False, f"{subject} cannot find trimtab. {remedy}")
-    return Finding(True, f"{subject} starts {program}.")
+        return Diagnosis(False, f"{subject} cannot find trimtab. {remedy}")
+    return Diagnosis(True, f"{subject} starts {program}.")

@@ -6,7 +6,7 @@ override is not a change in the log. It is merged into DSH's prompt at each step
 
 from typing import NamedTuple
 
-from trimtab.editing.state import Kind, Stage
+from trimtab.editing.state import EditKind, Stage
 from trimtab.hosts.dsh.protocol import Prompt
 from trimtab.sessions.session import Session
 
@@ -48,7 +48,7 @@ class PromptOverride:
         self._offer = None
         if offer.text not in self._prompts_in_view():
             for edit in session.edit_state.real_edits:
-                if edit.kind is Kind.PROMPT and edit.stage(session.log) is Stage.QUEUED:
+                if edit.kind is EditKind.PROMPT and edit.stage(session.log) is Stage.QUEUED:
                     session.fail(edit.id, "prompt_fixed")
 
     def _prompts_in_view(self) -> list[str]:

@@ -7,7 +7,7 @@ from msgspec import structs
 from trimtab.context.log import Log
 from trimtab.context.message import Message
 from trimtab.editing.redacted_log import redacted_log
-from trimtab.editing.state import EditState, Kind, in_force
+from trimtab.editing.state import EditKind, EditState, in_force
 from trimtab.formats.logs import dsh
 from trimtab.formats.logs.bills import bill_of
 from trimtab.hosts.files.sessions import FileSession
@@ -29,7 +29,7 @@ def exported_context(session: Session, request: int | None, store: StoredConvers
         for other_log, other_state in _edited_records(session, store):
             other_log = redacted_log(other_log, edit_state.redactor)
             wordings |= carried_over(changed_wordings(other_log, other_state), other_log, log)
-            overrides = [edit for edit in in_force(other_state.edits) if edit.kind is Kind.PROMPT]
+            overrides = [edit for edit in in_force(other_state.edits) if edit.kind is EditKind.PROMPT]
             edit_state = structs.replace(edit_state, edits=(*overrides, *edit_state.edits))
     if request is not None:
         log = Log(log.entries[: log.requests[request].position])

@@ -21,7 +21,7 @@ from trimtab.context.message import Message
 from trimtab.context.money import Cost
 from trimtab.context.redaction import Redactor
 from trimtab.context.usage import Usage
-from trimtab.editing.state import REMOVING, Kind
+from trimtab.editing.state import REMOVING, EditKind
 from trimtab.formats.logs.bills import SessionBill, bill_of
 from trimtab.hosts.files.sessions import FileSession, full_listing
 from trimtab.hosts.files.stored import StoredConversations, stored_bill, stored_listing
@@ -109,7 +109,7 @@ def _stats(session: Session, listing: Listing, bill: SessionBill, path: str) -> 
         usage=whole.usage,
         cost=whole.cost,
         has_placeholder_output=has_placeholder_output(log),
-        edits=sum(edit.kind in (*REMOVING, Kind.PROMPT) for edit in session.edit_state.real_edits),
+        edits=sum(edit.kind in (*REMOVING, EditKind.PROMPT) for edit in session.edit_state.real_edits),
         savings=replace(session.savings(), requests=()) if is_pruned else None,
         largest_request=composition(messages, sent, log.sizes),
         by_file=by_file(messages, log.sizes),

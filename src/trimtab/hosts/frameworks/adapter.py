@@ -18,7 +18,7 @@ from trimtab.formats.wire.dialect import Dialect, tool_name
 from trimtab.formats.wire.replies import Reply
 from trimtab.hosts.library.messages import plain_messages
 from trimtab.hosts.library.service import library_service
-from trimtab.hosts.library.trimmer import Savings
+from trimtab.hosts.library.trimmer import SavingsEstimate
 from trimtab.sessions.facts import Caller
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.sessions.turn import Turn
@@ -61,10 +61,10 @@ class Adapter:
         self._last_session_id: str | None = None
         self._lock = threading.Lock()
 
-    def savings(self, thread: str | None = None) -> Savings:
+    def savings(self, thread: str | None = None) -> SavingsEstimate:
         """What pruning has saved in the conversation of this thread, or else in the one that was active last."""
         with self._conversations.lock:
-            return Savings.of(self._session(None if thread else self._last_session_id, thread))
+            return SavingsEstimate.of(self._session(None if thread else self._last_session_id, thread))
 
     def begin(self, dialect: Dialect, body: Object, thread: str | None = None) -> "ModelCall":
         body = body | {dialect.history_key: plain_messages(dialect.items(body))}

@@ -21,7 +21,7 @@ from trimtab.tools.restore import original_images, original_text
 
 
 @dataclass(frozen=True)
-class Savings:
+class SavingsEstimate:
     """Estimates for one conversation so far. The net figures are negative while a rewrite has not paid off."""
 
     tokens: int = 0  # This many prompt tokens were not sent.
@@ -30,7 +30,7 @@ class Savings:
     rewrites: int = 0
 
     @classmethod
-    def of(cls, session: Session | None) -> "Savings":
+    def of(cls, session: Session | None) -> "SavingsEstimate":
         if session is None:
             return cls()
         saved = session.savings()
@@ -119,10 +119,10 @@ class Trimmer:
         with self._lock:
             return original_images(self._last.session, id) if self._last and self._last.session else []
 
-    def savings(self) -> Savings:
+    def savings(self) -> SavingsEstimate:
         """What pruning has saved in the conversation that `trim` saw last."""
         with self._lock:
-            return Savings.of(self._last.session if self._last else None)
+            return SavingsEstimate.of(self._last.session if self._last else None)
 
 
 def _usage(reported: object, prompt_tokens: int | None) -> Usage | None:

@@ -14,10 +14,12 @@ from trimtab.editing.state import Stage
 from trimtab.hosts.sample.story import PROMPT, AgentStep, Story, UserTurn
 from trimtab.pruning.accounting.cache import PromptCache
 from trimtab.sessions.catalog import Catalog, Listing
-from trimtab.sessions.session import HostFacts, Session
+from trimtab.sessions.facts import HostFacts
+from trimtab.sessions.session import Session
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 SESSION_ID, MODEL, AGENT = "sample", "claude-sonnet-4-5", "sample"
 WINDOW_TOKENS = 128_000

@@ -14,7 +14,8 @@ from trimtab.judges.jev.questions import Record, goal_of
 from trimtab.pruning.plan import Verdict
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError, Superseded
-from trimtab.store.sessions import SessionKey, Store
+from trimtab.store.records import SessionKey
+from trimtab.store.sessions import Store
 
 if TYPE_CHECKING:
     from trimtab.judges.jev.service import JevReply
