@@ -30,10 +30,12 @@ class RewriteCosts:
         cache, policy = snapshot.index.cache, snapshot.policy
         prices = cache.prices(snapshot.input.model)
         self.is_cold = cache.is_cold(snapshot.input.now, snapshot.input.model)
-        horizon = min(policy.horizon_base + policy.horizon_per_step * snapshot.step, policy.horizon_most)
+        hit = max(prices.hit, MIN_HIT_PRICE)
+        # Where hits are very cheap, only a long session repays a rewrite, and the usual cap would rule that out.
+        longest = max(policy.horizon_most, policy.repayment_horizons * (prices.write - prices.hit) / hit)
+        horizon = min(policy.horizon_base + policy.horizon_per_step * snapshot.step, longest)
         if cache.longest_pause_s > prices.ttl_s:
             horizon *= policy.pausing_share
-        hit = max(prices.hit, MIN_HIT_PRICE)
         self._read_cost = horizon * prices.hit
         self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
         self._need_cost = policy.need_written_tokens * prices.write + policy.need_cached_tokens * hit

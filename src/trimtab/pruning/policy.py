@@ -12,6 +12,7 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     horizon_base: float = 12
     horizon_per_step: float = 1
     horizon_most: float = 40
+    repayment_horizons: float = 1.4  # The cap is at least this many times the requests that repay rewriting a token.
     # After one long pause trimtab expects another, which makes a rewrite free, so the horizon shrinks to this share.
     pausing_share: float = 0.6
     # A line is weighed against this many requests. Its chance of being used grows with the session's length just as
