@@ -22,6 +22,7 @@ from aiohttp import web
 
 PATHS = {"Messages": "/v1/messages", "Chat": "/v1/chat/completions"}
 HEADERS = {"x-api-key": "dummy", "authorization": "Bearer dummy", "content-type": "application/json"}
+NEW_TOKENS = 2200
 SOURCES = sorted(path for path in Path(sysconfig.get_path("stdlib")).glob("*.py") if path.stat().st_size > 12_000)
 
 
@@ -75,7 +76,7 @@ class Conversation:
 
 
 class Upstream:
-    """Streams `reply` after `think_s`, with a usage of one token for four bytes."""
+    """Streams `reply` after `think_s`, with a usage of one token for four bytes, all but the newest step cached."""
 
     def __init__(self):
         self.reply, self.think_s, self.thought_ms = None, 0, 0
@@ -86,11 +87,14 @@ class Upstream:
         reply, started = self.replies.get(request.query.get("reply"), self.reply), time.perf_counter()
         await asyncio.sleep(self.think_s)
         self.thought_ms = (time.perf_counter() - started) * 1000
+        cached = max(tokens - NEW_TOKENS, 0)
         if request.path == PATHS["Chat"]:
+            usage = {"prompt_tokens": tokens, "prompt_cache_hit_tokens": cached, "completion_tokens": 20}
             choice = {"index": 0, "delta": reply, "finish_reason": "tool_calls"}
-            events = [{"choices": [choice], "usage": {"prompt_tokens": tokens, "completion_tokens": 20}}]
+            events = [{"choices": [choice], "usage": usage}]
         elif request.path == PATHS["Messages"]:
-            events = [{"type": "message_start", "message": {"usage": {"input_tokens": tokens, "output_tokens": 20}}}]
+            usage = {"input_tokens": tokens - cached, "cache_read_input_tokens": cached, "output_tokens": 20}
+            events = [{"type": "message_start", "message": {"usage": usage}}]
             for index, block in enumerate(reply["content"]):
                 events.append({"type": "content_block_start", "index": index, "content_block": block})
                 events.append({"type": "content_block_stop", "index": index})

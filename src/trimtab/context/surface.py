@@ -11,6 +11,7 @@ class Surface:
         self.messages = list(messages)
         self.tokens = sum(message.tokens for message in self.messages)
         self._positions: dict[str, int] | None = None
+        self._shift = 0  # Changes have made the surface longer by this much since the positions were noted.
         self._origins: dict[str, Message] = {message.origin: message for message in self.messages}
 
     def __iter__(self) -> Iterator[Message]:
@@ -20,8 +21,14 @@ class Surface:
         return len(self.messages)
 
     def position(self, message_id: str) -> int | None:
-        if self._positions is None:
-            self._positions = {message.id: at for at, message in enumerate(self.messages)}
+        """A batch goes from front to back, so a noted position is nearly always right, or off by `_shift`."""
+        if self._positions is not None:
+            if (noted := self._positions.get(message_id)) is None:
+                return None
+            for at in (noted + self._shift, noted):
+                if 0 <= at < len(self.messages) and self.messages[at].id == message_id:
+                    return at
+        self._positions, self._shift = {message.id: at for at, message in enumerate(self.messages)}, 0
         return self._positions.get(message_id)
 
     def current(self, origin: str) -> Message | None:
@@ -37,7 +44,7 @@ class Surface:
 
     def append(self, message: Message) -> None:
         if self._positions is not None:
-            self._positions[message.id] = len(self.messages)
+            self._positions[message.id] = len(self.messages) - self._shift
         self.messages.append(message)
         self._origins[message.origin] = message
         self.tokens += message.tokens
@@ -51,10 +58,9 @@ class Surface:
         for message in hidden:
             self._origins.pop(message.origin, None)
         self._origins.update((message.origin, message) for message in change.messages)
-        if self._positions is not None and len(hidden) == len(change.messages):
+        if self._positions is not None:
+            self._shift += len(change.messages) - len(hidden)
             for message in hidden:
                 self._positions.pop(message.id, None)
-            self._positions.update((m.id, at) for at, m in enumerate(change.messages, where.start))
-        else:
-            self._positions = None
+            self._positions.update((m.id, at) for at, m in enumerate(change.messages, where.start - self._shift))
         return hidden

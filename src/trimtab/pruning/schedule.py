@@ -35,9 +35,11 @@ def decide(planner: CutPlanner, added_tokens: int = 0) -> Decision:
         cuts = pressure.to_free(planner, costs.price, pressure.limit_goal(planner, used, min(limit or used, used)))
         return Decision(cuts, "forced" if cuts else "nothing_to_prune")
     rewrite_step, least_steps = snapshot.index.rewrite_step, snapshot.policy.steps_between_rewrites
-    if not costs.is_cold and rewrite_step is not None and snapshot.step - rewrite_step < least_steps:
+    # An expired cache is a rare chance. Without any cache there is no hurry, and scoring at each step would be slow.
+    has_expired = costs.is_cold and not snapshot.index.cache.evidence.never_caches
+    if not has_expired and rewrite_step is not None and snapshot.step - rewrite_step < least_steps:
         return Decision((), "too_soon")
-    is_worth_a_look = costs.is_cold or _is_worth_a_look(snapshot)
+    is_worth_a_look = has_expired or _is_worth_a_look(snapshot)
     # A gentle batch may be scored in vain, step after step. Any other reaches its goal.
     is_due = limit is not None and used > limit and (is_worth_a_look or not pressure.is_gentle(snapshot, limit))
     if limit is not None and is_due and (cuts := cuts_over_limit(planner, costs.price, used, limit)):
