@@ -72,10 +72,43 @@ def test_undo_and_restore_skip_an_edit_that_no_longer_stands(later, move_on, is_
     session = chat()
     sent(session, ops.TakeSnapshot(**S), ops.Replace("seg-1", "first", **S), later)
     move_on(session)
-    assert session.perform(ops.Revert("seg-6", **S)).code == "segment_gone"
     taking_back = ops.Restore(session.edit_state.snapshots[0].id, **S) if is_restore else ops.Undo(**S)
     assert texts(sent(session, taking_back))[1] == "fix it"
     assert is_restore or session.perform(ops.Undo(**S)).code == "nothing_to_undo"
+
+
+@pytest.mark.parametrize("edits", [["Replace"], ["Delete"], ["Replace", "Delete"]])
+@pytest.mark.parametrize("move_on", [lambda s: rewind(s, 3), lambda s: shorten(s, Reason.COMPACTION, 2, 6)])
+@pytest.mark.parametrize("keeps_roles", [False, True])
+def test_an_original_whose_place_has_gone_comes_back_as_a_quote_and_can_be_undone(edits, move_on, keeps_roles):
+    session = chat() if keeps_roles else chat(capabilities=NO_ROLES)
+    operations = {"Replace": ops.Replace("seg-6", "third", **S), "Delete": ops.Delete("seg-6", **S)}
+    sent(session, *map(operations.get, edits))
+    move_on(session)
+    before = texts(session.log.surface)
+    after = texts(sent(session, ops.Revert("seg-6", **S)))
+    ((old, new),) = [pair for pair in zip(before, after, strict=True) if pair[0] != pair[1]]
+    assert old in ("again", "in short") and new.startswith(old) and new.endswith("assistant message:\n```\ndone\n```")
+    assert session.view.trash == []
+    assert texts(sent(session, ops.Undo(**S))) == before
+
+
+def test_a_quote_holds_only_its_own_call_and_outlasts_a_revert_of_the_summary():
+    session = chat()
+    sent(session, ops.Delete("seg-4", **S))
+    shorten(session, Reason.COMPACTION, 2, 6)
+    summary = session.view.segment_id(session.log.surface.messages[2])
+    shown = sent(session, ops.Replace(summary, "mine", **S), ops.Revert("seg-4", **S), ops.Revert(summary, **S))
+    assert shown[2].text.startswith("in short") and "left" in shown[2].text and "right" not in shown[2].text
+
+
+def test_a_waiting_revert_that_a_compaction_overtakes_still_returns_the_original():
+    session = chat()
+    sent(session, ops.Delete("seg-6", **S))
+    session.perform(ops.Revert("seg-6", **S))
+    shorten(session, Reason.COMPACTION, 2, 6)
+    session.step(now=0)
+    assert "done" in session.log.surface.messages[2].text and session.edit_state.apply_error is None
 
 
 def test_undo_of_a_deleted_call_works_after_the_rest_of_its_step_became_a_receipt():

@@ -47,3 +47,28 @@ def test_undoing_a_rollback_does_not_return_what_the_agent_has_rewound_since(hom
         assert agent.post().status == 200
         assert "part2 file says" in provider.last.text and "part3 file says" not in provider.last.text
         assert provider.refusals == []
+
+
+@pytest.mark.parametrize("api", APIS)
+def test_a_revert_after_a_rewind_quotes_the_original_and_that_outlasts_another_rewind(home, api):
+    with Provider() as provider, Proxy(provider.url, home) as proxy:
+        provider.script = reading
+        agent = Agent(proxy, api, thread="main").step(2)
+        length = len(agent.history)
+        agent.step(2)
+        proxy.ctm("setRealtime", enabled=True)
+        deleted = proxy.segment("part3 file says")["id"]
+        proxy.ctm("delete", segmentId=deleted)
+        agent.post()
+        del agent.history[length:]
+        agent.say("Start again from here.")
+        agent.post()
+        assert proxy.ctm("revert", segmentId=deleted)["notice"]["code"] == "revert_queued"
+        provider.script = lambda seen: Turn("Noted.")
+        length = len(agent.step().history)
+        for words in ("One way.", "Another way."):
+            del agent.history[length:]
+            agent.say(words)
+            agent.step()
+            assert "part3 file says" in provider.last.text and "part4 file says" not in provider.last.text
+        assert provider.refusals == []

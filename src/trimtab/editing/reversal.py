@@ -17,6 +17,7 @@ from trimtab.context.change import Refusal
 from trimtab.context.log import Log
 from trimtab.context.message import Block, Call, Message, Role, Source, short_id
 from trimtab.context.surface import Surface
+from trimtab.editing.lost_place import quote_of, quotes_in, receiver_of
 from trimtab.editing.quoting import unquoted
 from trimtab.editing.state import HIDING, Edit, EditKind, EditState, Stage, Swap
 
@@ -42,11 +43,21 @@ def plan_undo(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> 
 
 def plan_revert(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> list[SpanRewrite]:
     context, reverted = _OpenedSurface(surface, edit, edit_state, log), _applied(edit, edit_state, log)
+    without_place: list[Message] = []
     for old in reversed(reverted):
         for swap in old.swaps or () if old.kind in HIDING else ():
-            context.return_hidden(swap)
+            if old.kind is EditKind.DELETE and context.place_of(swap.after[-1]) is None:
+                without_place += (message for step in context.hidden_steps(swap, {}) for message in step)
+            else:
+                context.return_hidden(swap)
     if any(old.kind is EditKind.REPLACE for old in reverted):
-        context.return_wording(edit.target)
+        if context.place_of(edit.target) is None:
+            first = log.versions[edit.target][0]
+            without_place = [first if old.origin == first.origin else old for old in without_place] or [first]
+        else:
+            context.return_wording(edit.target)
+    if without_place:
+        context.return_as_quote(without_place)
     return context.rewrites()
 
 
@@ -76,7 +87,7 @@ class _OpenedSurface:
     """A surface that is being rewritten. Each cell pairs messages of the real surface with what should replace them."""
 
     def __init__(self, surface: Surface, edit: Edit, edit_state: EditState, log: Log) -> None:
-        self._edit, self._log = edit, log
+        self._edit, self._edit_state, self._log = edit, edit_state, log
         self._cells = [SpanRewrite([message], unquoted([message], log)) for message in surface]
         self._messages = [message for cell in self._cells for message in cell.shown]
         # The swaps of every delete and rollback, by the origin of the placeholder that each one left.
@@ -103,19 +114,30 @@ class _OpenedSurface:
         return True
 
     def return_wording(self, origin: str) -> None:
-        """A call that was deleted from the message stays deleted."""
+        """A call that was deleted from the message stays deleted, and another original that it quotes stays too."""
         at = self.position(origin)
         if at is None:
             raise Refusal("segment_gone")
-        self._splice(at, at + 1, [self._with_calls(self._log.versions[origin][0], self._messages[at].calls)])
+        present = self._messages[at]
+        original = self._with_calls(self._log.versions[origin][0], present.calls)
+        quotes = [quote for quote in quotes_in(present, self._edit_state) if quote not in original.blocks]
+        self._splice(at, at + 1, [self._with_added(original, quotes) if quotes else original])
+
+    def return_as_quote(self, originals: Sequence[Message]) -> None:
+        origin = self._edit.target
+        receiver = receiver_of(origin, self._messages, self._log)
+        at = self._messages.index(receiver)
+        self._splice(at, at + 1, [self._with_added(receiver, [quote_of(origin, originals, self._log)])])
 
     def return_hidden(self, swap: Swap) -> None:
         """Put what a delete or a rollback hid where its placeholder is. The rest of a step moves there too."""
         placeholder = swap.after[-1]
-        place = self._place_of(placeholder)
+        place = self.place_of(placeholder)
+        if place is None:
+            raise Refusal("segment_gone")
         in_view = {step[0].origin: step for step in _steps(self._messages)}
         returning: dict[str, list[Message]] = {}
-        for step in self._hidden_steps(swap, in_view):
+        for step in self.hidden_steps(swap, in_view):
             origin = step[0].origin
             present = returning.get(origin) or in_view.get(origin)
             returning[origin] = self._merged(step, present) if present else step
@@ -127,18 +149,15 @@ class _OpenedSurface:
         after = [message for message in self._messages[place:stop] if message.origin not in leaving]
         self._splice(start, stop, [*before, *returned, *after])
 
-    def _place_of(self, placeholder: str) -> int:
-        """A placeholder that a later rollback hides is represented by that rollback's placeholder."""
+    def place_of(self, origin: str) -> int | None:
+        """What a later rollback hides is represented by that rollback's placeholder."""
         for later, (_, swap) in self._removals.items():  # They come in the order in which they were made.
-            is_hidden_there = any(message.origin == placeholder for message in hidden_by(swap, self._log))
+            is_hidden_there = any(message.origin == origin for message in hidden_by(swap, self._log))
             if is_hidden_there and self._removals[later][0].id in self._ids_in_force:
-                placeholder = later
-        place = self.position(placeholder)
-        if place is None:
-            raise Refusal("segment_gone")
-        return place
+                origin = later
+        return self.position(origin)
 
-    def _hidden_steps(self, swap: Swap, in_view: dict[str, list[Message]]) -> Iterator[list[Message]]:
+    def hidden_steps(self, swap: Swap, in_view: dict[str, list[Message]]) -> Iterator[list[Message]]:
         hidden = hidden_by(swap, self._log)
         if not hidden:
             raise Refusal("segment_gone")
@@ -173,6 +192,10 @@ class _OpenedSurface:
             return first
         new_id = short_id(self._edit.id, message.origin)
         return structs.replace(message, id=new_id, seq=None, blocks=(*words, *calls))
+
+    def _with_added(self, message: Message, blocks: Sequence[Block]) -> Message:
+        new_id = short_id(self._edit.id, message.origin)
+        return structs.replace(message, id=new_id, seq=None, blocks=(*message.blocks, *blocks))
 
     def _keeping_trims(self, swap: Swap, present: Sequence[Message]) -> list[Message]:
         """A message that the edit left alone and pruning has trimmed since stays trimmed."""

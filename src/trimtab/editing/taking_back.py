@@ -32,7 +32,7 @@ def after_revert(view: View, segment_id: str, revert: Edit, capabilities: HostCa
     target = "" if view.segment_id(message) == SYSTEM_SEGMENT else message.origin
     edit_state = _taken_back(view, edits, structs.replace(revert, target=target))
     for queued in (edit for edit in edit_state.edits if edit.id == revert.id):
-        # It is refused now, rather than at its step, if the host has taken its place out of the context.
+        # It is refused now, rather than at its step, if there is nowhere to return the original to.
         changes = plan(queued, edit_state, view.log.surface, view.log, capabilities)
         check(changes, view.log.surface, HostCapabilities(), log=view.log)
     return edit_state

@@ -37,6 +37,7 @@ class DialogPreview:
     impact: Impact
     for_real: bool
     loses_roles: bool
+    has_lost_place: bool  # The original of a revert comes back as a quote, since its place has left the context.
     overtaken: bool  # Somebody else has changed the segment while the editor was open.
     holders: list[Message]  # For a redaction, the messages that hold the text.
 
@@ -50,14 +51,17 @@ def preview(session: Session, question: DialogQuestion) -> DialogPreview:
     if notice and notice.code in ("undone", "reverted"):  # It only drops edits that the model has not been sent.
         for_real = False
     known_texts = (None, row.message.text, view.log.whole(row.message).text) if row else (question.base,)
+    target = row.message if row else view.named(question.target)
+    is_revert = isinstance(operation, ops.Revert) and for_real
     return DialogPreview(
         do=question.do,
-        target=row.message if row else view.named(question.target),
+        target=target,
         operation={key: value for key, value in msgspec.to_builtins(operation).items() if key not in TYPED_FIELDS},
         refusal=refusal,
         impact=impact,
         for_real=for_real,
         loses_roles=for_real and not session.capabilities.keeps_roles and _needs_roles(impact.shown),
+        has_lost_place=is_revert and target is not None and not any(map(view.stands, view.edits_of(target))),
         overtaken=question.base not in known_texts and question.target != SYSTEM_SEGMENT,
         holders=_holders(operation.text, view) if isinstance(operation, ops.Redact) and not refusal else [],
     )

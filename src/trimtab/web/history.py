@@ -52,7 +52,10 @@ class EditHistory:
         return latest is not None and self._view.is_with_host(latest)
 
     def can_revert(self, message: Message) -> bool:
-        return any(map(self._view.stands, self._view.edits_of(message)))
+        return bool(self._view.edits_of(message))
+
+    def is_lapsed(self, message: Message) -> bool:
+        return not any(map(self._view.stands, self._view.edits_of(message)))
 
     def line(self, edit: Edit) -> EditLine:
         view = self._view
@@ -65,13 +68,15 @@ class EditHistory:
             message=versions[0] if versions else None,
             snapshot=next((snapshot for snapshot in view.edit_state.snapshots if snapshot.id == subject.target), None),
             is_about_prompt=subject.kind in (EditKind.PROMPT, EditKind.REVERT) and not subject.target,
-            revert_segment=self._revert_segment(edit) if edit.id in self._edits and view.stands(edit) else None,
+            revert_segment=self._revert_segment(edit) if edit.id in self._edits else None,
         )
 
     def _revert_segment(self, edit: Edit) -> str | None:
         view = self._view
         if edit.kind is EditKind.PROMPT:
             return SYSTEM_SEGMENT
+        if not view.stands(edit) and (edit.kind is EditKind.ROLLBACK or not view.is_with_host(edit)):
+            return None
         if edit.kind in HIDING and edit.swaps:
             origin = edit.swaps[-1].after[-1]
         elif edit.kind is EditKind.DELETE or (edit.kind is EditKind.REPLACE and edit.target not in view.placeholders):

@@ -76,6 +76,7 @@ def test_undo_revert_and_redact(kind, model, tmp_path):
         page.edit("replace", "the part1 file says", content="Reworded one.")
         page.edit("replace", "the part2 file says", content="Reworded two.")
         session.run(client.ask("Read one more.", resume=True), "part4")
+        abandoned = page.segment("the part4 file says")["id"]
         page.edit("replace", "the part4 file says", content="Reworded four.")
 
         # The client rewinds past the newest edit, so undo takes back the one before it.
@@ -94,17 +95,21 @@ def test_undo_revert_and_redact(kind, model, tmp_path):
             session.run(args)
         compacted = session.run(going_on, "part6")
         assert SUMMARY in compacted.text and OVERRIDE in compacted.text
-        assert perform(page, "revert", segmentId=deleted) == "segment_gone"
         perform(page, "undo")
         page.edit("replace", SUMMARY, content="Reworded summary.")
         page.edit("replace", "the part6 file says", content="Reworded six.")
         perform(page, "revert", segmentId=page.segment("Reworded summary.")["id"])
+
+        # What has lost its place, to the compaction or to the rewind, comes back as a quote.
+        before_reverts = len(provider.seen)
+        assert [perform(page, "revert", segmentId=one) for one in (deleted, abandoned)] == ["revert_queued"] * 2
         last = session.run(client.ask("Finish.", resume=True))
+        assert "the part3 file says" in last.text and "the part4 file says" in last.text
         assert SUMMARY in last.text and "Reworded six." in last.text and OVERRIDE not in last.text
 
     later = provider.seen[after_redaction:]
     assert not any(SECRET.encode() in seen.data for seen in later)
-    assert not any(re.search("the part3 file", json.dumps(seen.history)) for seen in later if seen.api)
+    assert not any(re.search("the part3 file", json.dumps(seen.history)) for seen in provider.seen[after_redaction:before_reverts] if seen.api)
     assert not any(SECRET.encode() in path.read_bytes() for path in page.home.rglob("*") if path.is_file())
     # Claude Code's own compaction keeps a bound thinking block. It reads the error, and mends that itself.
     assert set(provider.refusals) <= ({BOUND_ELSEWHERE} if kind is Claude else set())

@@ -35,6 +35,16 @@ def a_waiting_delete_and_edit_come_before_the_command(chat):
     cannot_get_the_secret_back(chat)
 
 
+def a_revert_after_the_command_quotes_the_original_in_the_summary(chat):
+    begin(chat)
+    deleted = chat.segment(SECRET)["id"]
+    chat.delete(SECRET)
+    assert chat.command("/compact").startswith("Compacted")
+    assert chat.do("revert", segmentId=deleted) == "revert_queued"
+    seen = chat.say("Third question.")
+    assert SUMMARY in seen.text and SECRET in seen.text and not chat.ctm().get("applyError")
+
+
 def the_command_is_held_back_for_an_edit_that_needs_a_turn(chat):
     summarised = begin(chat)
     chat.replace(SECRET, "Nothing here.")
@@ -77,6 +87,7 @@ def a_refused_prompt_is_pruned_and_sent_again_before_dsh_compacts(chat):
 PLAYS = [
     a_refused_prompt_is_pruned_and_sent_again_before_dsh_compacts,
     a_waiting_delete_and_edit_come_before_the_command,
+    a_revert_after_the_command_quotes_the_original_in_the_summary,
     the_command_is_held_back_for_an_edit_that_needs_a_turn,
     a_summary_is_discarded_after_a_delete_while_it_was_written,
     a_waiting_delete_comes_before_the_compaction_of_a_refused_prompt,

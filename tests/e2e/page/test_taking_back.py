@@ -4,10 +4,11 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import act, card, confirm
-from tests.support.build import call, listing, person, reply, result
+from tests.support.build import call, listing, message, person, reply, result
 from tests.support.page import growing, request, small_session
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
+from trimtab.context.message import Role, Source, Text
 from trimtab.context.redaction import REDACTED
 from trimtab.web.wording import NOTICES, REAL_NOTICES, TABS
 
@@ -20,7 +21,8 @@ def real_session(**options):
 
 def compact(site, first, last):
     span = tuple(message.id for message in site.first.log.surface.messages[first : last + 1])
-    site.extend(Change(batch="host", reason=Reason.COMPACTION, span=span, messages=(reply("A summary."),)))
+    summary = message(Role.USER, Source.SUMMARY, Text("A summary."))
+    site.extend(Change(batch="host", reason=Reason.COMPACTION, span=span, messages=(summary,)))
 
 
 def test_revert_is_offered_on_the_card_the_placeholder_and_the_trash(visitor):
@@ -55,13 +57,17 @@ def test_undo_skips_what_a_compaction_took_and_history_names_each_target(english
     compact(site, 3, 9)
     page = english.open(site.address(tab="history"))
     expect(page.locator("[data-edit=delete]")).to_contain_text("out of context")
-    expect(page.locator(".trashed [data-do=revert]")).to_have_count(0)
     page.locator("#undo").click()
     expect(page.locator("#dialog-target")).to_contain_text("Fix the parser.")
     confirm(page)
     assert "Fix the parser." in site.step()
     expect(page.locator("[data-edit=undo]")).to_contain_text("was edited: User Fix the parser.")
     expect(page.locator("#undo")).to_be_disabled()
+
+    page.locator(".trashed [data-do=revert]").click()
+    expect(page.locator("#lost-place + ul")).to_contain_text("A summary.")
+    confirm(page)
+    assert any(text.startswith("A summary.") and "The parser is **fixed**." in text for text in site.step())
 
 
 def test_applied_is_claimed_only_for_what_an_accepted_request_carried(english):
