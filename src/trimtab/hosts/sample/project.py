@@ -13,6 +13,14 @@ RECORDS = {
     "route": "origin_port destination_port distance_nm season",
     "vessel": "name capacity deck_metres home_port in_service",
     "voucher": "code percent_off valid_until uses_left",
+    "port": "code name timezone berths check_in_minutes",
+    "fare": "route_id vehicle_class season amount_cents currency",
+    "ticket": "booking_id barcode issued_at scanned_at deck",
+    "cabin": "vessel_id number berths has_window",
+    "invoice": "customer_id booking_id total_cents vat_cents sent_at",
+    "vehicle": "booking_id plate length_metres is_electric",
+    "agency": "name country commission_percent contact_email",
+    "delay": "sailing_id minutes cause announced_at",
 }
 
 CHECKOUT = '''"""Turn a held booking into a paid one."""

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from trimtab.hosts.sample.project import RECORDS, Project, gateway_manual
+from trimtab.hosts.sample.project import Project, gateway_manual
 
 PROMPT = """You are a coding agent working in the repository `tidewater`, a service that sells ferry tickets.
 
@@ -132,7 +132,7 @@ class Story:
         yield AgentStep("", (self._edit(CHECKOUT, "    for attempt in", key),))
         yield AgentStep("", (_bash("pytest -v", project.pytest()),))
         yield AgentStep("I'll make sure that nothing else talks to the gateway.", (self._grep("gateway"),))
-        for name in ("voucher", "refund", "customer"):
+        for name in ("invoice", "ticket", "agency"):
             yield AgentStep("", (self._store(name),))
         yield AgentStep("Fixed. Every attempt now sends the same key, and the new test passes with all the others.")
 
@@ -143,7 +143,7 @@ class Story:
         )
         query = "psql replica -c 'select * from gateway_charges_per_booking where charges > 1'"
         yield AgentStep("The read-only replica has the gateway's own records.", (_bash(query, project.charges()),))
-        yield AgentStep("", (self._store("refund"), self._store("payment")))
+        yield AgentStep("", (self._store("fare"), self._read("tests/store/test_invoices.py")))
         yield AgentStep(
             "37 bookings. I'll compare a few with the log, to be sure of the cause.", (self._log(7, 41950),)
         )
@@ -151,7 +151,7 @@ class Story:
             yield AgentStep("", (self._log(hour, booking),))
         yield AgentStep("", (self._read("tests/store/test_refunds.py"),))
         yield AgentStep("All four follow a timeout.", (self._write("scripts/refund_duplicates.py", REFUND_SCRIPT),))
-        yield AgentStep("", (_bash("pytest -v", project.pytest()),))
+        yield AgentStep("", (_bash("ruff check scripts", "All checks passed!"),))
         yield AgentStep(
             "**37 bookings** were charged more than once in the last two weeks.\n\n"
             "`scripts/refund_duplicates.py` lists the extra charges. It refunds them only with `--apply`:\n\n"
@@ -161,23 +161,23 @@ class Story:
     def _review(self) -> Iterator[UserTurn | AgentStep]:
         project = self._project
         yield UserTurn("Before I merge: does any other part of the store have the same weakness?", 120)
-        yield AgentStep("I'll go through the store module by module.", (self._grep("db.run|db.insert"),))
-        for name in RECORDS:
+        yield AgentStep("I'll go through the modules that I have not read yet.", (self._grep("db.run|db.insert"),))
+        for name in ("route", "vessel", "port", "cabin", "vehicle", "delay"):
             yield AgentStep("", (self._store(name),))
-            if name in ("sailing", "route", "vessel"):
+            if name in ("route", "vessel", "port"):
                 yield AgentStep("", (self._read(f"tests/store/test_{name}s.py"),))
         insert = 'db.insert("payments", values'
         yield AgentStep(
             "One more gap: `payments.create` would store the same charge twice if a request were repeated.",
             (self._edit("tidewater/store/payments.py", insert, f'{insert}, on_conflict="gateway_ref"'),),
         )
-        yield AgentStep("", (_bash("pytest -v", project.pytest()),))
+        yield AgentStep("", (_bash("pytest -q", project.pytest().rpartition("\n")[2]),))
         yield AgentStep(
             "The tests pass. Nothing else in the store calls out, so that was the last one.",
             (_bash("git diff", project.diff()),),
         )
         yield UserTurn("Good. Check the latest log once more, then write the commit message.")
-        yield AgentStep("Reading the log since the fix went to staging.", (self._log(21), self._read(CHECKOUT)))
+        yield AgentStep("Reading the log since the fix went to staging.", (self._log(21),))
 
     def _read(self, path: str) -> ScriptedCall:
         return ScriptedCall("read", {"file_path": path}, self._project.files[path])
