@@ -1,6 +1,7 @@
 """What hosts tell the engine beyond the messages themselves. None always means that the host does not know."""
 
 from dataclasses import dataclass, field
+from pathlib import Path
 
 from trimtab.context.prices import CachePrices
 from trimtab.context.usage import Usage
@@ -21,6 +22,7 @@ class HostFacts:
     usage: Usage | None = None  # This is the host's own total.
     prompt_tokens: int | None = None  # This is the host's own measure of the context now.
     uploads_log: bool = False  # The host sends its raw log out, deleted text included.
+    attachments_folder: Path | None = None  # The host keeps the images that its log only names here.
 
 
 @dataclass(frozen=True)

@@ -14,7 +14,7 @@ from trimtab.sessions.session import Session
 from trimtab.web import contract
 from trimtab.web.address import Address
 from trimtab.web.guard import HEADERS, Rejection
-from trimtab.web.images import inline_image
+from trimtab.web.images import image_of
 from trimtab.web.state import state
 from trimtab.web.tool_definitions import hide_tools
 
@@ -50,12 +50,12 @@ class Api:
 
     def image(self, request: web.Request, body: bytes) -> web.Response:
         """The image that is one block of one version of a message."""
-        log = find_session(self._catalog, request.query.get("session", "")).view.log
-        message = log.messages.get(request.query.get("message", ""))
+        session = find_session(self._catalog, request.query.get("session", ""))
+        message = session.view.log.messages.get(request.query.get("message", ""))
         blocks = {str(at): block for at, block in enumerate(message.blocks if message else ())}
         block = blocks.get(request.query.get("block", ""))
-        image = inline_image(block) if isinstance(block, Opaque) else None
-        if image is None or (data := image.decode()) is None:
+        image = image_of(block, session.facts.attachments_folder) if isinstance(block, Opaque) else None
+        if image is None or (data := image.read()) is None:
             raise Rejection(404, "This session has no such image.")
         return web.Response(body=data, content_type=image.media_type)
 

@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import takewhile
+from pathlib import Path
 
 from trimtab.analysis.diff import Hunk, cut, diff
 from trimtab.analysis.outline import Outline
@@ -14,7 +15,7 @@ from trimtab.context.carriers import CarriedKind, carried_parts
 from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Source
 from trimtab.editing.editor import is_protected
 from trimtab.pruning.plan import Assessment
-from trimtab.web.images import inline_image
+from trimtab.web.images import image_of
 
 MAX_SHOWN_CHARS = 300_000  # Copy gives the rest.
 MAX_CARRIED_PARTS = 20
@@ -54,6 +55,7 @@ class Card:
     message: Message
     outline: Outline
     assessments: Mapping[str, Assessment]
+    attachments_folder: Path | None
 
     @cached_property
     def assessment(self) -> Assessment | None:
@@ -132,7 +134,7 @@ class Card:
     def attachments(self) -> list[tuple[str, int | None]]:
         """The kind of each block that is not text and, if it is an image that can be shown, its position."""
         blocks = [(at, block) for at, block in enumerate(self.message.blocks) if isinstance(block, Opaque)]
-        return [(block.kind, at if inline_image(block) else None) for at, block in blocks]
+        return [(block.kind, at if image_of(block, self.attachments_folder) else None) for at, block in blocks]
 
     @property
     def protected(self) -> bool:

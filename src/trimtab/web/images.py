@@ -1,11 +1,15 @@
-"""The images that a log holds inline. One that it only names by an address is never fetched."""
+"""The images that a log holds inline, or that DSH keeps in files. One that it only names by an address is never fetched."""
 
 import base64
 import binascii
+import os
 import re
+from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.context.message import Opaque
+from trimtab.formats.dsh.attachments import attachment_file
+from trimtab.formats.wire.content import string
 
 # SVG is left out, since it can hold a script.
 MEDIA_TYPES = ("image/png", "image/jpeg", "image/gif", "image/webp")
@@ -17,7 +21,7 @@ class InlineImage(NamedTuple):
     media_type: str
     encoded: str  # In base64.
 
-    def decode(self) -> bytes | None:
+    def read(self) -> bytes | None:
         """None if the log's data is damaged."""
         try:
             return base64.b64decode(self.encoded)
@@ -25,7 +29,28 @@ class InlineImage(NamedTuple):
             return None
 
 
-def inline_image(block: Opaque) -> InlineImage | None:
+class ImageFile(NamedTuple):
+    media_type: str
+    path: Path
+
+    def read(self) -> bytes | None:
+        try:
+            return self.path.read_bytes()
+        except OSError:
+            return None
+
+
+def image_of(block: Opaque, attachments_folder: Path | None) -> InlineImage | ImageFile | None:
+    """None means that the block is no image that the page can show."""
+    path = attachments_folder and attachment_file(block.raw, attachments_folder)
+    if path is None:
+        return _inline_image(block)
+    media_type = string(block.raw, "attachment", "mediaType")
+    # Unlike `Path.is_file`, this does not raise for a folder that is off limits.
+    return ImageFile(media_type, path) if media_type in MEDIA_TYPES and os.path.isfile(path) else None  # noqa: PTH113
+
+
+def _inline_image(block: Opaque) -> InlineImage | None:
     """It knows the shapes of Anthropic's and OpenAI's APIs, and of pi's and OpenCode's logs."""
     raw = block.raw if isinstance(block.raw, dict) else {}
     holder = next((inner for inner in (raw.get("source"), raw.get("image_url")) if isinstance(inner, dict)), raw)

@@ -175,7 +175,8 @@ class Report:
 
     def card(self, message: Message) -> Card:
         is_from_view = self.log.messages.get(message.id) is message
-        return Card(message if is_from_view else self._redactor.message(message), self.outline, self.assessments)
+        shown = message if is_from_view else self._redactor.message(message)
+        return Card(shown, self.outline, self.assessments, self.session.facts.attachments_folder)
 
     def cards(self, messages: Iterable[Message]) -> list[Card]:
         return [self.card(message) for message in messages]

@@ -2,6 +2,8 @@
 
 import base64
 
+import re
+
 import pytest
 from pydantic import RootModel
 
@@ -83,6 +85,9 @@ def images_survive(chat):
     picture = [{"type": "text", "text": "And this?"}, {"type": "image", "data": PIXEL, "mimeType": "image/png"}]
     before = chat.say(picture, use("read_image", file_path="pixel.png"), "A dot.").history
     assert sum(part.kind == "image" for part in before) == 2
+    shown = re.findall(r'src="(image\?[^"]+)"', chat.page())
+    images = [chat.dsh.opener.open(f"{chat.dsh.root}/ctm/{address}").read() for address in shown]
+    assert len(images) == 2 and all(image.startswith((b"\x89PNG", b"RIFF", b"\xff\xd8")) for image in images)
     chat.do("setRealtime", enabled=True)
     chat.replace("First answer.", "A better answer.")
     assert next_history(chat)[:-1] == edited(before, "First answer.", "A better answer.")

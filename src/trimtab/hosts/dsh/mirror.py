@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from http import HTTPStatus
+from pathlib import Path
 
 from trimtab.compat.jev_prune.heartbeat import write_heartbeat
 from trimtab.context.change import Change, Refusal
@@ -127,6 +128,8 @@ class Mirror:
         if update.readings:
             facts.usage, facts.prompt_tokens = update.readings.usage, update.readings.prompt_tokens
             facts.uploads_log = update.readings.uploads_log
+            if folder := update.readings.attachments_folder:
+                facts.attachments_folder = Path(folder)
 
     def _redact_log(self) -> None:
         """After a new redaction, take its secret out of the log that the model's tools and the judge read."""

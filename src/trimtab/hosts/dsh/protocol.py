@@ -43,6 +43,7 @@ class Readings(Struct, frozen=True, rename="camel"):
     token_usage: TokenUsage | None = None
     context_pressure: ContextPressure = ContextPressure()
     uploads_log: bool = False
+    attachments_folder: str | None = None
 
     @property
     def usage(self) -> Usage | None:

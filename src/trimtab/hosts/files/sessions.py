@@ -10,6 +10,8 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Log, Request, total_by_model
 from trimtab.context.message import Message, short_id
 from trimtab.context.usage import Usage
+from trimtab.formats.dsh.attachments import folder_beside
+from trimtab.formats.logs import dsh
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.hosts.files.discovery import Candidate
@@ -81,6 +83,7 @@ class FileSession(Session):
         facts.agent, facts.parent_id = transcript.format, transcript.parent_id
         facts.usage = self.usage if transcript.side_requests else None
         facts.window_tokens = transcript.window_tokens
+        facts.attachments_folder = folder_beside(self.file.path) if transcript.format == dsh.FORMAT else None
         unknown = ", ".join(f"{kind[:80]} ({count})" for kind, count in transcript.unknown.most_common(10))
         for code, detail in (("damaged_lines", line_list(self.file.reader.damaged_lines)), ("unknown_rows", unknown)):
             if detail:

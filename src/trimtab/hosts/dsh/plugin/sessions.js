@@ -33,13 +33,14 @@ export class Sessions {
     return this.#child.use(run => run.cursors.has(session.id) && ask(run, 'sync', session, { live: false }))
   }
 
-  // DSH's own figures for a session, and whether DSH attaches its raw log to requests.
+  // DSH's own figures for a session, whether DSH attaches its raw log to requests, and where it keeps images.
   readings(log) {
     const projections = this.#isLive(log) ? this.#ctx.get('sessionProjections') : undefined
     const { tokenUsage, contextPressure } = projections?.snapshot(log, ['tokenUsage', 'contextPressure']).values ?? {}
     const uploader = [...this.#ctx.get('loader').entries()].find(entry => entry.options.id === 'session-log-deepseek')
     const enabled = !uploader?.disabled && uploader?.fiber?.config?.enabled
-    return { tokenUsage, contextPressure, uploadsLog: Boolean(enabled?.get ? enabled.get() : enabled) }
+    const uploadsLog = Boolean(enabled?.get ? enabled.get() : enabled)
+    return { tokenUsage, contextPressure, uploadsLog, attachmentsFolder: this.#ctx.get('attachments')?.root }
   }
 
   // Asks and logs until the child has no more batches for now. Returns the `ask` field of its last answer.
