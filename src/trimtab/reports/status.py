@@ -34,14 +34,14 @@ class Status(Struct, frozen=True, kw_only=True):
     cost_usd: float | None = None
     is_cost_guessed: bool = False
     is_cost_partial: bool = False
-    saved_usd: float | None = None
+    saved_usd: float | None = None  # In a dry run, this is what pruning would have saved.
     is_dry_run: bool = False
     refetches: int = 0  # So often the model restored a cut result, or repeated the call that gave it.
     cache_warm_until: float | None = None
 
 
-def status_of(session: "StoredSession") -> Status:
-    """It runs after every reply, so it looks only at the newest requests."""
+def status_of(session: "StoredSession", would_save_usd: float | None = None) -> Status:
+    """It runs after every reply, so it looks only at the newest requests. `would_save_usd` is for a dry run."""
     from trimtab.pruning.accounting.prompt_size import prompt_size
 
     recent = [sent.request for sent in session.log.requests[-RECENT_REQUESTS:]]
@@ -57,7 +57,7 @@ def status_of(session: "StoredSession") -> Status:
         cost_usd=session.profile.cost_usd,
         is_cost_guessed=bool(recent_cost.guessed_usd),
         is_cost_partial=bool(recent_cost.unpriced_calls),
-        saved_usd=savings.net_usd,
+        saved_usd=would_save_usd if session.settings.dry_run else savings.net_usd,
         refetches=savings.restores + savings.repeats,
         is_dry_run=session.settings.dry_run,
         cache_warm_until=last_s + model.cache.ttl_s if last_s and is_cached else None,

@@ -1,13 +1,15 @@
 """Limits that are learned from the provider, a local server and the agent's own compaction."""
 
 import json
+import re
 import subprocess
 
 import pytest
 
 from tests.support.provider import Call, Provider, Turn, frame
 from tests.support.provider.rules import require
-from tests.support.proxy import APIS, TRIMTAB, Agent, Proxy, file_text, reading
+from tests.support.proxy import APIS, TRIMTAB, Agent, Proxy, file_text, reading, until
+from tests.support.viewing import run
 
 WINDOW = 15_000
 NO_BATCH_PAYS = ("--cache-hit", "0", "--cache-ttl-s", "1000000", "--cache-write", "100")
@@ -139,4 +141,5 @@ def test_the_last_line_says_why_nothing_was_pruned_or_what_a_dry_run_would_have_
         )
     with Proxy(provider.url, home, "--dry-run", "--soft-limit", "12000") as proxy:
         agent = Agent(proxy, task="Try it dry.").step(14)
+        until(lambda: re.search(r"dry run: would have (saved|cost) \S*\d", run("status").stdout))
         assert provider.last.data == agent.sent and "Dry run: pruning would have saved about" in proxy.stop()

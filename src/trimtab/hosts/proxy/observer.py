@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from trimtab.hosts.proxy.tally import RunTally
+from trimtab.reports.dry_runs import DryRuns
 from trimtab.reports.status import status_of, write_status
 from trimtab.sessions.conversations import Conversations
 from trimtab.sessions.stored_session import StoredSession
@@ -17,6 +18,7 @@ class LocalObserver:
     def __init__(self, conversations: Conversations, home: Path, warn: Callable[[str], None]) -> None:
         self.tally = RunTally(conversations)
         self._conversations, self._home, self._warn = conversations, home, warn
+        self._dry_runs, self._writing = DryRuns(), threading.Lock()
         self._warnings: set[str] = set()
         self._stale: dict[StoredSession, str | None] = {}  # Each has the agent's own name for its session.
 
@@ -34,11 +36,15 @@ class LocalObserver:
                 self._stale[session] = caller.parent_thread or caller.thread
 
     def write_statuses(self) -> None:
-        with self._conversations.lock:
-            stale, self._stale = self._stale, {}
-            statuses = [(name, one.id, status_of(one)) for one, name in stale.items() if not one.is_forgotten]
-        for status in statuses:
-            write_status(self._home, *status)
+        with self._writing:
+            with self._conversations.lock:
+                stale, self._stale = self._stale, {}
+            for session, name in stale.items():
+                self._dry_runs.renew(session)
+                with self._conversations.lock:
+                    status = None if session.is_forgotten else status_of(session, self._dry_runs.saved_usd(session))
+                if status:
+                    write_status(self._home, name, session.id, status)
 
     def _say_problems(self, session: StoredSession) -> None:
         warnings = set(filter(None, [session.problems.get("store_replaced")]))
