@@ -17,6 +17,8 @@ from aiohttp import web
 
 from trimtab.cli.serving import listening, open_in_browser, page_address, page_token, until_stopped
 from trimtab.errors import TrimtabError
+from trimtab.hosts.files.discovery import Places
+from trimtab.hosts.files.live_report import LiveReport
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS, Start, any_program
 from trimtab.hosts.proxy.agents.installed import InstalledLimits
@@ -94,7 +96,9 @@ async def _serving(
     logging.getLogger("aiohttp.server").disabled = True  # It would quote a malformed request's keys.
     sys.setswitchinterval(THREAD_SWITCH_S)
     with closing(Service(HOST, settings, Store(path))) as service, expiring(service.store, settings.keep_days):
-        add_page(app, service.of(), settings, token)
+        # The agents' own logs are left out, because to read them here would slow the agent's requests.
+        report = LiveReport(Places((), has_logs=False, store=path, lists_store=True), os.environ, settings)
+        add_page(app, service.of(), settings, token, report=report)
         observer = LocalObserver(service.of(), path.parent, warn)
         proxy = Proxy(service, routes, observer.after)
         proxy.mount(app)

@@ -100,7 +100,11 @@ def _savings(status: Status) -> str:
         return "dry run" if status.is_dry_run else ""
     if status.is_dry_run:
         amount = usd(abs(status.saved_usd))
-        return f"dry run: would have saved {amount}" if status.saved_usd >= 0 else f"dry run: would have cost {amount} more"
+        return (
+            f"dry run: would have saved {amount}"
+            if status.saved_usd >= 0
+            else f"dry run: would have cost {amount} more"
+        )
     text = f"saved {usd(status.saved_usd)}" if status.saved_usd >= 0 else f"pruning cost {usd(-status.saved_usd)} more"
     return text + (f" ({status.refetches} fetched again)" if status.refetches else "")
 

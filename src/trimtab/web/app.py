@@ -1,19 +1,24 @@
 """The page's routes. They are `/ctm` and all under `/ctm/`, so they can share a server with a host's."""
 
+import asyncio
 import logging
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 
 from aiohttp import web
 
 from trimtab.errors import TrimtabError
+from trimtab.hosts.files.live_report import LiveReport
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.settings.schema import Settings
+from trimtab.web.address import Address
 from trimtab.web.api import Api, read_operation, reply
 from trimtab.web.contract import Failure
 from trimtab.web.guard import HEADERS, Guard, Rejection, TokenGuard, read_body
 from trimtab.web.pages import STATIC_FOLDER, Pages
 from trimtab.web.replays import Replays
+from trimtab.web.spending import front_door
 
 Handler = Callable[[web.Request, bytes], web.Response]  # `Catalog.call` runs it, perhaps in a thread.
 STATIC_PATHS = frozenset(f"/ctm/static/{path.name}" for path in STATIC_FOLDER.iterdir())
@@ -44,12 +49,22 @@ class Site:
         }
 
 
-def add_page(app: web.Application, catalog: Catalog, settings: Settings, token: str, *, embedded: bool = False) -> None:
-    """Call it before adding a route that matches every path."""
-    add_guarded_page(app, TokenGuard(token, catalog, embedded=embedded), embedded=embedded)
+def add_page(
+    app: web.Application,
+    catalog: Catalog,
+    settings: Settings,
+    token: str,
+    *,
+    embedded: bool = False,
+    report: LiveReport | None = None,
+) -> None:
+    """Call it before adding a route that matches every path. A `report` is shown above the list of sessions."""
+    add_guarded_page(app, TokenGuard(token, catalog, embedded=embedded), embedded=embedded, report=report)
 
 
-def add_guarded_page(app: web.Application, guard: Guard, *, embedded: bool = False) -> None:
+def add_guarded_page(
+    app: web.Application, guard: Guard, *, embedded: bool = False, report: LiveReport | None = None
+) -> None:
     replays, sites = Replays(), dict[Catalog, Site]()
 
     def site_of(catalog: Catalog) -> Site:
@@ -75,6 +90,10 @@ def add_guarded_page(app: web.Application, guard: Guard, *, embedded: bool = Fal
         body = await read_body(request)
         if request.path in STATIC_PATHS:
             return handler(request, body)
+        if report and request.path == "/ctm/view" and not request.query.get("session"):
+            # This is worked out apart from the catalog, since an agent's requests may wait for the catalog's lock.
+            door = await asyncio.to_thread(front_door, report, Address.parse(request.query))
+            handler = partial(site.pages.view, door=door)
         response = await site.catalog.call(lambda: handler(request, body))
         if request.path == "/ctm":
             await guard.confirm(read_operation(body)[1])

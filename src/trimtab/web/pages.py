@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from trimtab.reports.totals import Period
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.address import Address
 from trimtab.web.api import find_session
@@ -19,7 +18,7 @@ from trimtab.web.language import choose_language, templates
 from trimtab.web.listing import PAGE_SESSIONS, families
 from trimtab.web.replays import Replays
 from trimtab.web.report import Report
-from trimtab.web.spending import front_door
+from trimtab.web.spending import FrontDoor
 
 STATIC_FOLDER = Path(__file__).with_name("static")
 # Stated here, because the system's own table is wrong about scripts on some Windows machines.
@@ -33,14 +32,10 @@ class Pages:
         self._catalog, self._replays, self._embedded = catalog, replays, embedded
         self._listed: tuple[float, Sequence[Listing]] = (-math.inf, ())
 
-    def view(self, request: web.Request, body: bytes) -> web.Response:
+    def view(self, request: web.Request, body: bytes, door: FrontDoor | None = None) -> web.Response:
         address = Address.parse(request.query)
         if not address.session:
-            found = families(self._catalog.listings(), address.q)
-            door = (
-                None if address.start else front_door(self._catalog, Period(address.since, address.until), address.by)
-            )
-            return self._render(request, "sessions.html", address, families=found, page_size=PAGE_SESSIONS, door=door)
+            return self._list(request, address, door)
         session = find_session(self._catalog, address.session)
         first_paint = "redraw" not in request.query
         quick = first_paint and len(session.log.entries) > QUICK_ABOVE_ENTRIES
@@ -74,6 +69,11 @@ class Pages:
         response = self._render(request, "failure.html", address, message=message, status=status)
         response.set_status(status)
         return response
+
+    def _list(self, request: web.Request, address: Address, door: FrontDoor | None) -> web.Response:
+        listings = self._catalog.listings()
+        values = {"families": families(listings, address.q), "listed_ids": {listing.id for listing in listings}}
+        return self._render(request, "sessions.html", address, page_size=PAGE_SESSIONS, door=door, **values)
 
     def _recent_listings(self) -> Sequence[Listing]:
         """A catalog may look at thousands of files, which is too much for each click."""

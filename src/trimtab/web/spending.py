@@ -4,7 +4,7 @@ import functools
 from collections import defaultdict
 from dataclasses import dataclass
 from datetime import date, timedelta
-from typing import NamedTuple, Protocol, runtime_checkable
+from typing import NamedTuple
 
 from trimtab.analysis.fixed_start import Origin
 from trimtab.analysis.things import Overlap, Spent
@@ -15,18 +15,12 @@ from trimtab.reports.details import Breakdown, Line
 from trimtab.reports.ledger import Account
 from trimtab.reports.totals import Group, Period, time_group, totals
 from trimtab.reports.wording import advice_values
+from trimtab.web.address import Address
 
 SHOWN_GROUPS, SHOWN_LINES = 11, 8
 SERIES = 5  # The chart has this many colours, and any further agents share the last.
 MAX_BARS = 95
 RECENT_DAYS = (7, 30, 90)
-
-
-@runtime_checkable
-class HasReport(Protocol):
-    """A catalog that can tell what its sessions cost."""
-
-    report: LiveReport
 
 
 class Slice(NamedTuple):
@@ -78,20 +72,21 @@ class FrontDoor(NamedTuple):
     view: SpendingView | None  # It is None until the totals have been read.
     done_share: float | None  # It is None once all has been read.
     recent: dict[int, date]  # These are the first days of the last so many days.
+    has_logs: bool  # Otherwise it covers only the store.
 
 
-def front_door(catalog: object, period: Period, by: str) -> FrontDoor | None:
-    """None means that this catalog has no report, or nothing to report."""
-    if not isinstance(catalog, HasReport):
+def front_door(report: LiveReport, address: Address) -> FrontDoor | None:
+    """None means that there is nothing to report. It uses no session of a catalog, and may run in any thread."""
+    if address.start:
         return None
-    report = catalog.report
     report.refresh()
     # This is asked first, so that the page never takes unfinished figures for the last.
     done_share, version = report.done_share if report.is_reading else None, report.version
-    view = _view(report.source, version, period, by) if version else None
+    view = _view(report.source, version, Period(address.since, address.until), address.by) if version else None
     if done_share is None and not any(account.bill.requests for account in report.source.accounts):
         return None
-    return FrontDoor(view, done_share, {days: date.today() - timedelta(days - 1) for days in RECENT_DAYS})
+    recent = {days: date.today() - timedelta(days - 1) for days in RECENT_DAYS}
+    return FrontDoor(view, done_share, recent, report.source.places.has_logs)
 
 
 @functools.lru_cache(maxsize=2)

@@ -109,7 +109,11 @@ def test_undo_revert_and_redact(kind, model, tmp_path):
 
     later = provider.seen[after_redaction:]
     assert not any(SECRET.encode() in seen.data for seen in later)
-    assert not any(re.search("the part3 file", json.dumps(seen.history)) for seen in provider.seen[after_redaction:before_reverts] if seen.api)
+    assert not any(
+        re.search("the part3 file", json.dumps(seen.history))
+        for seen in provider.seen[after_redaction:before_reverts]
+        if seen.api
+    )
     assert not any(SECRET.encode() in path.read_bytes() for path in page.home.rglob("*") if path.is_file())
     # Claude Code's own compaction keeps a bound thinking block. It reads the error, and mends that itself.
     assert set(provider.refusals) <= ({BOUND_ELSEWHERE} if kind is Claude else set())

@@ -1,7 +1,6 @@
 """The setting `keep_roles`: the tail is hidden and logged again."""
 
 import base64
-
 import re
 
 import pytest

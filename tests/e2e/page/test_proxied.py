@@ -48,4 +48,11 @@ def test_a_server_that_is_hidden_on_the_page_is_left_out_of_the_next_conversatio
         assert [tool["name"] for tool in provider.last.body["tools"]] == list(tools)
         Agent(proxy, "messages", "Another task.", tools=tools).step()
         assert [tool["name"] for tool in provider.last.body["tools"]] == ["read"]
+
+        page.locator(".brand").click()
+        expect(page.locator("#spent-requests .value")).to_have_text("4")
+        expect(page.locator("#only-stored")).to_be_visible()
+        page.locator("#groups").get_by_role("link", name="Session", exact=True).click()
+        page.locator("#groups").get_by_role("link", name="Another task.").click()
+        expect(page.locator(".segment.person")).to_contain_text("Another task.")
         page.close()

@@ -35,6 +35,7 @@ def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Se
     from trimtab.cli.reading import Reading
     from trimtab.hosts.files.catalog import FileCatalog
     from trimtab.hosts.files.discovery import Places
+    from trimtab.hosts.files.live_report import LiveReport
     from trimtab.hosts.files.with_store import LogsAndStore
     from trimtab.store.sessions import Store
     from trimtab.web.app import add_page
@@ -44,7 +45,7 @@ def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Se
     if places.has_logs:
         with terminal.progress("Looking for sessions") as bar:
             logs.start(reading.fail, bar.set)
-    catalog = LogsAndStore(places, os.environ, settings, logs)
+    catalog = LogsAndStore(places, settings, logs)
     listings = catalog.listings()
     if not listings:
         if not any(map(os.path.isdir, paths)):
@@ -57,7 +58,7 @@ def command(paths: tuple[Path, ...], port: int, open_browser: bool, settings: Se
         task.cancel()
 
     app, token = web.Application(), page_token(settings)
-    add_page(app, catalog, settings, token)
+    add_page(app, catalog, settings, token, report=LiveReport(places, os.environ, settings))
     app.cleanup_ctx.append(keeping_up)
     mains = [listing for listing in listings if listing.parent_id is None] or listings
     only = mains[0].id if len(mains) == len(paths) == 1 and not paths[0].is_dir() else None

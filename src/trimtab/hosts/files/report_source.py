@@ -54,7 +54,7 @@ class ReportSource:
     """Call `read_totals` first. A process with other threads must pass `may_fork=False`."""
 
     def __init__(self, places: Places, environ: Mapping[str, str], settings: Settings, *, may_fork: bool) -> None:
-        self._places, self._environ, self._settings, self._may_fork = places, environ, settings, may_fork
+        self.places, self._environ, self._settings, self._may_fork = places, environ, settings, may_fork
         self.accounts: list[Account] = []
         self.sources: list[BillSource] = []
         self._redactions: Sequence[Redaction] = ()
@@ -73,7 +73,7 @@ class ReportSource:
         accounts = iter(settle([bill for log in logs for bill in log.bills], [one.bills[0] for one in stored]))
         for source in logs + stored:
             source.accounts = [next(accounts) for _ in source.bills]
-        sources = logs + [one for one in stored if self._places.lists_store or one.accounts[0].log_account]
+        sources = logs + [one for one in stored if self.places.lists_store or one.accounts[0].log_account]
         self.accounts, self.sources = [account for source in sources for account in source.accounts], sources
 
     def read_details(self, period: Period) -> Iterator[tuple[int, int]]:
@@ -119,7 +119,7 @@ class ReportSource:
         self._index.save()
 
     def _read_logs(self, on_failure: OnFailure, on_progress: OnProgress) -> Iterator[BillSource]:
-        found = candidates(self._places.paths, self._environ) if self._places.has_logs else []
+        found = candidates(self.places.paths, self._environ) if self.places.has_logs else []
         records = self._index.records([candidate.path for candidate in found], on_progress, may_fork=self._may_fork)
         for candidate, record in zip(found, records, strict=True):
             if read := record.file_bills():
@@ -129,14 +129,14 @@ class ReportSource:
 
     def _read_store(self, on_failure: OnFailure) -> list[BillSource]:
         # An address may hold a password, so the index knows a store by a digest.
-        name = hashlib.sha256(os.fsencode(self._places.store)).hexdigest()
+        name = hashlib.sha256(os.fsencode(self.places.store)).hexdigest()
         earlier, sources = self._index.stores.get(name, {}), []
-        if self._places.has_store:
+        if self.places.has_store:
             from trimtab.hosts.files.stored import StoredConversations
             from trimtab.hosts.files.stored_details import stored_record
 
             try:
-                store = StoredConversations.at(self._places.store, self._settings)
+                store = StoredConversations.at(self.places.store, self._settings)
                 for holding in store.conversations:
                     record, bill = stored_record(store, holding, earlier.get(holding.key.row_key))
                     sources.append(BillSource(record, [bill], stored=(store, holding)))

@@ -3,15 +3,13 @@
 import asyncio
 import math
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 
 from trimtab.context.redaction import Redactor
 from trimtab.hosts.files.catalog import FOLLOW_INTERVAL_S, FileCatalog
 from trimtab.hosts.files.discovery import Places
-from trimtab.hosts.files.live_report import LiveReport
-from trimtab.hosts.files.report_source import ReportSource
 from trimtab.hosts.files.stored import (
     NamedSession,
     StoredConversations,
@@ -35,9 +33,8 @@ class LogsAndStore(Catalog):
     If the agent has since gone on without trimtab, neither holds the whole session, and both are listed.
     """
 
-    def __init__(self, places: Places, environ: Mapping[str, str], settings: Settings, logs: FileCatalog) -> None:
+    def __init__(self, places: Places, settings: Settings, logs: FileCatalog) -> None:
         self._places, self._settings, self._logs = places, settings, logs
-        self.report = LiveReport(ReportSource(places, environ, settings, may_fork=False))
         self._archive = Archive(places.store)
         self._store = StoredConversations(self._archive, settings)
         self._holdings: dict[str, Holding] = {}  # These are found by their own id, and by that of their log.
