@@ -1,4 +1,4 @@
-"""The images that a log holds inline, or that DSH keeps in files. One that it only names by an address is never fetched."""
+"""The images that a log holds inline or that DSH keeps in files. One at an address is never fetched."""
 
 import base64
 import binascii

@@ -183,3 +183,9 @@ def test_the_tab_takes_every_click_and_keeps_its_state_while_chat_is_shown(addre
     expect(tab.locator("#tab-pruning")).to_be_visible()
     look_at_chat_and_come_back()
     expect(tab.locator("#tab-pruning")).to_be_visible()
+
+    size = tab.locator("#occupancy").get_attribute("title")
+    page.get_by_role("tab", name="Chat").click()
+    for command, answer in (("status", f"Context: about {size} tokens"), ("now", "There is nothing to prune now.")):
+        send(page, f"/trimtab {command}")
+        expect(page.get_by_text(answer).first).to_be_attached()

@@ -1,6 +1,8 @@
 """Searching, scrolling and moving through a session in Chromium, also while it grows."""
 
 import base64
+import re
+import time
 
 import pytest
 from playwright.sync_api import expect
@@ -8,9 +10,11 @@ from playwright.sync_api import expect
 import tests.support.page
 from tests.support.browser import act, card, confirm
 from tests.support.build import call, message, person, prompt, reply, result, session_of
-from tests.support.page import TOKEN, read_step, request, serving, small_session
+from tests.support.page import MODEL, TOKEN, read_step, request, serving, small_session
 from trimtab.context.change import Change, Reason
+from trimtab.context.log import Request
 from trimtab.context.message import Opaque, Role, Source
+from trimtab.context.usage import Usage
 from trimtab.sessions.catalog import Listing
 from trimtab.web.wording import FAILURES
 
@@ -151,3 +155,43 @@ def test_a_result_shows_its_image_and_what_the_agent_carried_in_it(english):
     expect(card(page, "seg-14").locator("img")).to_have_js_property("naturalHeight", 3)
     act(page, "seg-15", "fold")
     expect(page.locator(".carried[data-carried=person]")).to_contain_text("Stop.")
+
+
+def test_a_past_request_shows_only_what_it_held_under_the_title_of_the_whole_session(english):
+    command = person("<command-name>/review</command-name>\n<command-args>the cart</command-args>")
+    first, answer, gone = prompt("First rules."), reply("Shall I?"), person("Compacted at once.")
+    span = (command.id, answer.id, gone.id)
+    compaction = Change(batch="b", reason=Reason.COMPACTION, span=span, messages=(person("yes"),))
+    later = Change(batch="p", reason=Reason.HOST, span=(first.id,), messages=(first.with_text("Later rules.", id="p"),))
+    site = english.serve(session_of(first, command, request(), answer, gone, compaction, request(), later, request()))
+    page = english.open(site.address(request=1))
+    act(page, "seg-system", "fold")
+    expect(card(page, "seg-system").locator(".body")).to_contain_text("First rules.")
+    expect(page.locator(".diff")).to_have_count(0)
+    page.locator("#next-request").click()
+    expect(page.locator("#past li")).to_have_text([re.compile("yes")])
+    expect(page.locator("h1")).to_have_text("/review the cart")
+
+
+def test_each_miss_has_its_own_price_and_cause_and_the_cost_says_what_it_lacks(english):
+    def sent(minute, model="claude-opus-4-7", tokens=100_000):
+        return Request(model=model, time=time.time() + 60 * (minute - 30), usage=Usage(cache_write=tokens, output=1))
+
+    task, long_reply = person("Go."), reply("word " * 4000)
+    compaction = Change(batch="b", reason=Reason.COMPACTION, span=(task.id,), messages=(person("Summary."),))
+    entries = (task, sent(0), long_reply, sent(15), compaction, sent(16, tokens=50_000), sent(17, "claude-haiku-4-5"))
+    listings = [Listing("s", "pi"), Listing("child", "pi", parent_id="s", cost_usd=10)]
+    site = english.serve(session_of(*entries), listings=listings)
+    page = english.open(site.address(tab="waste"))
+    expect(page.locator("[data-cause=pause]")).to_contain_text("$0.57")
+    expect(page.locator("[data-cause=compaction]")).to_contain_text("request 3")
+    expect(page.locator("#cost")).to_contain_text("too low")
+    expect(page.locator("#with-subagents")).to_have_text("$11.69 with subagents (1)")
+
+
+def test_a_cost_too_small_to_print_is_not_also_called_approximate(english):
+    small = Request(model=MODEL, time=time.time(), usage=Usage(cache_write=12, output=1))
+    site = english.serve(session_of(person("Go."), reply("Well."), small, reply("Done."), person("So.")))
+    page = english.open(site.address())
+    act(page, "seg-1", "delete")
+    expect(page.locator("#lost-cache .value")).to_have_text(re.compile(r"^<\$0\.0001$"))

@@ -1,10 +1,12 @@
 """Reverting, undoing and redacting in Chromium, and what the page claims about them."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
 from tests.support.browser import act, card, confirm
-from tests.support.build import call, listing, message, person, reply, result
+from tests.support.build import call, listing, message, person, prompt, reply, result
 from tests.support.page import growing, request, small_session
 from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
@@ -158,12 +160,17 @@ def test_a_dropped_edit_is_named(english):
     expect(page.locator("#dropped")).to_contain_text("My own words.")
 
 
-def test_a_trimmed_result_is_edited_from_its_original(english):
+def test_a_trimmed_result_shows_its_loss_stays_trimmed_when_pinned_and_is_edited_from_its_original(english):
     site = english.serve(small_session(apply_for_real=True, compact_receipts=False))
     site.state("pruneNow")
-    site.step()
+    site.step(accepted=False)
+    site.extend(request())
     page = english.open(site.address())
     trimmed = page.locator(".segment.tool", has_text="src/alpha.py")
+    expect(page.locator("#saved")).to_contain_text(re.compile(r"Pruning has cost more\s+\$0\.0"))
+    trimmed.locator("[data-do=pin]").click()
+    expect(page.locator("#notice")).to_have_text("Pinned. Pruning will cut nothing more from it.")
+    expect(trimmed.locator("[data-do=bringBack]")).to_have_count(1)
     trimmed.locator("[data-do=replace]").click()
     expect(page.locator("#draft")).to_have_value(listing("alpha"))
     expect(page.locator("#overtaken")).to_have_count(0)
@@ -229,3 +236,40 @@ def test_a_rollback_to_a_call_an_undone_bring_back_and_a_reset_do_what_they_say(
     page.locator("[data-do=reset]").click()
     confirm(page)
     expect(page.locator(".trashed [data-do=revert]")).to_have_count(1)
+
+
+def test_a_rewind_does_not_jam_undo_and_a_prompt_that_is_used_again_waits_for_its_request(english):
+    def request_with_prompt():
+        old, merged = site.first.log.surface.messages[0], site.first.edit_state.prompt_for(prompt().text)
+        new = prompt(merged.text) if merged else prompt()
+        site.extend(Change(batch=new.id, reason=Reason.HOST, span=(old.id,), messages=(new,)))
+        site.step()
+
+    site = english.serve(real_session())
+    site.state("replace", segmentId="seg-system", content="Be brief.")
+    site.state("replace", segmentId="seg-11", content="The lexer is broken.")
+    request_with_prompt()
+    span = tuple(old.id for old in site.first.log.surface.messages[8:])
+    site.extend(Change(batch="rewind", reason=Reason.HOST, span=span, messages=(person("Again."),)))
+    page = english.open(site.address())
+    page.locator("#undo").click()
+    expect(page.locator("#dialog-target")).to_contain_text("System prompt")
+    confirm(page)
+    request_with_prompt()
+    site.state("replace", segmentId="seg-system", content="Be brief.")
+    expect(card(page, "seg-system")).to_have_attribute("data-stage", "queued")
+    expect(page.locator("#applied")).to_have_count(0)
+    request_with_prompt()
+    expect(card(page, "seg-system")).to_have_attribute("data-stage", "applied")
+
+
+def test_a_named_snapshot_is_never_dropped_to_make_room(english):
+    site = english.serve()
+    for number in range(20):
+        site.state("snapshot", label=f"mine {number}", brief=True)
+    site.state("rollback", turnIndex=7)
+    page = english.open(site.address(tab="history"))
+    page.locator("#snapshot-label").fill("one more")
+    page.keyboard.press("Enter")
+    expect(page.locator("[data-snapshot]")).to_have_count(22)
+    expect(page.locator("[data-snapshot]").last).to_contain_text("mine 0")
