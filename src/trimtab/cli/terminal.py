@@ -10,8 +10,6 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING
 
-from rich.cells import cell_len, set_cell_size
-
 if TYPE_CHECKING:
     from rich.console import Console
     from rich.progress import Progress, TaskID
@@ -78,6 +76,8 @@ def print_table(
 
     Rich's own table would cut figures too, and takes seconds for a thousand rows.
     """
+    from rich.cells import cell_len
+
     lines = [[one_line(cell) for cell in row] for row in ([heading.lstrip(">~") for heading in headings], *rows)]
     if len(lines) == 1:
         return
@@ -96,6 +96,8 @@ def print_table(
 
 
 def _fitted(cell: str, width: int, heading: str) -> str:
+    from rich.cells import cell_len, set_cell_size
+
     room = width - cell_len(cell)
     if room >= 0:
         return " " * room + cell if heading.startswith(">") else cell + " " * room

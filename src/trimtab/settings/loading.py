@@ -8,15 +8,15 @@ from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 import msgspec
-import platformdirs
 
 from trimtab.errors import TrimtabError
+from trimtab.settings.folders import HOME_VARIABLE, config_folder, data_folder
 from trimtab.settings.jev_prune import RENAMED, RETIRED
 from trimtab.settings.limit import Limit
 from trimtab.settings.schema import Settings
 
 PREFIX = "TRIMTAB_"
-HOME_VARIABLE, STORE_VARIABLE, SECRET_VARIABLE = "TRIMTAB_HOME", "TRIMTAB_STORE", "TRIMTAB_SECRET"
+STORE_VARIABLE, SECRET_VARIABLE = "TRIMTAB_STORE", "TRIMTAB_SECRET"
 NOT_SETTINGS = (HOME_VARIABLE, STORE_VARIABLE, SECRET_VARIABLE)
 SECRETS = ("token", "jev_api_key")
 FIELDS = {field.name: field for field in msgspec.structs.fields(Settings)}
@@ -31,11 +31,11 @@ class SettingsError(TrimtabError):
 
 
 def settings_path(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get(HOME_VARIABLE) or platformdirs.user_config_path("trimtab")).expanduser() / "settings.toml"
+    return config_folder(environ) / "settings.toml"
 
 
 def store_path(environ: Mapping[str, str]) -> Path:
-    return Path(environ.get(HOME_VARIABLE) or platformdirs.user_data_path("trimtab")).expanduser() / "store.db"
+    return data_folder(environ) / "store.db"
 
 
 def help_of(name: str) -> str:

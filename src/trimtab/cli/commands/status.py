@@ -25,10 +25,10 @@ def command(as_json: bool) -> None:
 
     from trimtab.cli.status_line import read_agent_input, status_from_agent, status_line
     from trimtab.reports.status import read_status
-    from trimtab.settings.loading import store_path
+    from trimtab.settings.folders import data_folder
 
     given = read_agent_input()
-    status = read_status(store_path(os.environ).parent, given.session_id if given else None)
+    status = read_status(data_folder(os.environ), given.session_id if given else None)
     if status is None and given:
         status = status_from_agent(given)
     if as_json:

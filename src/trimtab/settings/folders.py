@@ -1,0 +1,16 @@
+"""Where trimtab keeps its files. `trimtab status` needs only this of the settings, and must start quickly."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+import platformdirs
+
+HOME_VARIABLE = "TRIMTAB_HOME"
+
+
+def config_folder(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get(HOME_VARIABLE) or platformdirs.user_config_path("trimtab")).expanduser()
+
+
+def data_folder(environ: Mapping[str, str]) -> Path:
+    return Path(environ.get(HOME_VARIABLE) or platformdirs.user_data_path("trimtab")).expanduser()
