@@ -106,7 +106,8 @@ class Story:
             "Both bookings hit a gateway timeout. I'll check what the gateway promises in that case.",
             (ScriptedCall("web_fetch", {"url": "https://docs.harbourpay.example/api"}, gateway_manual()),),
         )
-        yield AgentStep("", (self._read(CHECKOUT),))
+        suspects = map(self._store, ("voucher", "refund", "customer"))
+        yield AgentStep("With that in mind, I'll look at the code again.", (self._read(CHECKOUT), *suspects))
         yield AgentStep(
             "**The retry loop charges again after a timeout.**\n\n"
             "1. `charge_with_retries` waits 8 s for the gateway, then tries again.\n"
