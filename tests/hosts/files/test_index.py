@@ -111,3 +111,20 @@ def test_the_index_spares_unchanged_files_and_holds_no_text(tmp_path, home, monk
     assert "cart" not in stored and json.loads(stored)["files"]
     (home / index.FILE_NAME).write_text(stored[:-9])
     assert requests() == [2, 3]
+
+
+@pytest.mark.parametrize(
+    "figures",
+    [
+        {"input_tokens": "7", "output_tokens": 2.0},
+        {"input_tokens": 7, "output_tokens": 2, "cache_read_input_tokens": -1, "cache_creation": []},
+        {"input_tokens": 7, "output_tokens": 2, "cache_creation": None, "speed": None, "iterations": None},
+    ],
+)
+def test_usage_in_an_unusual_form_is_read_all_the_same(tmp_path, figures):
+    rows = list(claude_code(CONVERSATION[-1:]))
+    rows[-1]["message"]["usage"] = figures
+
+    (bill,) = read_bills(write(tmp_path / "log.jsonl", rows)).bills
+
+    assert [request.usage for request in bill.requests] == [Usage(uncached=7, output=2)]

@@ -9,6 +9,7 @@ import click
 
 from trimtab.cli.options import with_settings
 from trimtab.errors import TrimtabError
+from trimtab.hosts.files.workers import without_cycle_collection
 from trimtab.settings.schema import Settings
 
 if TYPE_CHECKING:
@@ -64,12 +65,12 @@ def command(
 
     A PATH is a log, a folder of logs or a store. Without one, it reads the agents' usual folders and trimtab's store.
     """
-    from trimtab.cli import terminal
-    from trimtab.cli.reading import Reading
-    from trimtab.hosts.files.discovery import Places
-    from trimtab.hosts.files.report_source import ReportSource
-    from trimtab.hosts.files.workers import without_cycle_collection
-    from trimtab.reports.totals import Period, group_json, totals
+    with without_cycle_collection():
+        from trimtab.cli import terminal
+        from trimtab.cli.reading import Reading
+        from trimtab.hosts.files.discovery import Places
+        from trimtab.hosts.files.report_source import ReportSource
+        from trimtab.reports.totals import Period, group_json, totals
 
     if since and until and since > until:
         raise click.UsageError("--since is later than --until.")

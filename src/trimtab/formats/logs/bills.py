@@ -16,6 +16,7 @@ from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies
 from trimtab.formats.logs.codex_usage import Meter
 from trimtab.formats.logs.transcript import Transcript, seconds
 from trimtab.formats.wire.content import Object
+from trimtab.formats.wire.messages_usage import MessagesUsage
 
 
 class SessionBill(Struct, omit_defaults=True):
@@ -61,7 +62,7 @@ def billed(requests: Iterable[Request]) -> list[Request]:
 class _ClaudeCodeBody(Struct, gc=False):
     id: str | None = None
     model: str | None = None
-    usage: Any = None
+    usage: MessagesUsage | None = None
     stop_reason: Any = None
 
 
@@ -130,12 +131,13 @@ class ClaudeCodeSkimmer(Struct, tag=True):
             return
         if row.uuid:
             thread.seen_rows.add(row.uuid)
-        reply, is_new = thread.replies.take(body.id or "", row.requestId or "", body.usage, body.stop_reason)
+        usage = body.usage.usage() if body.usage else None
+        reply, is_new = thread.replies.take(body.id or "", row.requestId or "", usage, body.stop_reason)
         requests = thread.bill.requests
         if is_new:
             time = seconds(row.timestamp)
             requests.append(Request(id=reply.id, time=time, model=body.model or None, usage=reply.usage))
-        elif reply.usage is not requests[reply.number].usage:
+        elif reply.usage != requests[reply.number].usage:
             requests[reply.number] = structs.replace(requests[reply.number], usage=reply.usage)
 
 

@@ -142,7 +142,7 @@ class _Thread:
             self._finish_compaction(None, time)
             return transcript.add(spoken("assistant", blocks), time)
         reply, is_new = self._replies.take(
-            string(body, "id"), string(row, "requestId"), dig(body, "usage"), dig(body, "stop_reason")
+            string(body, "id"), string(row, "requestId"), MESSAGES.usage(dig(body, "usage")), dig(body, "stop_reason")
         )
         if not is_new:
             node, position = self._logged_replies[reply.number]

@@ -7,7 +7,6 @@ reading goes on where it stopped when a log has grown.
 from msgspec import Struct
 
 from trimtab.context.usage import Usage
-from trimtab.formats.wire import MESSAGES
 from trimtab.formats.wire.content import Json, Object, string
 
 FORMAT = "claude-code"
@@ -54,20 +53,16 @@ class OpenReply(Struct, array_like=True, gc=False):
     has_ended_turn: bool = False
 
 
-class Replies(Struct, dict=True):
+class Replies(Struct):
     """A reply is written as one row for each block, and each row repeats the usage that was known by then."""
 
     by_id: dict[str, OpenReply] = {}
     count: int = 0
     user_rows: int = 0
 
-    def __post_init__(self) -> None:
-        self._last_figures: Json = None
-        self._last_usage: Usage | None = None
-
-    def take(self, message_id: str, request_id: str, figures: Json, stop_reason: Json) -> tuple[OpenReply, bool]:
+    def take(self, message_id: str, request_id: str, usage: Usage | None, stop_reason: Json) -> tuple[OpenReply, bool]:
         """The reply that an assistant's row with these fields belongs to, and whether the row begins it."""
-        reply_id, usage = message_id or request_id, self._usage(figures)
+        reply_id = message_id or request_id
         reply = self.by_id.get(reply_id)
         is_new = reply is None or not self._continues(reply, request_id, usage)
         if reply is None or is_new:
@@ -90,9 +85,3 @@ class Replies(Struct, dict=True):
         if reply.has_ended_turn:
             return False
         return not (usage and reply.usage and reply.usage.prompt) or usage.prompt == reply.usage.prompt
-
-    def _usage(self, figures: Json) -> Usage | None:
-        """Neighbouring rows mostly repeat their figures, and to compare them is quicker than to read them."""
-        if figures != self._last_figures:
-            self._last_figures, self._last_usage = figures, MESSAGES.usage(figures)
-        return self._last_usage

@@ -1,12 +1,8 @@
 """A reply's `usage` object, in the shape of each API."""
 
-from msgspec import structs
-
-from trimtab.context.usage import SideCall, Usage
+from trimtab.context.usage import Usage
 from trimtab.formats.wire.content import Json, count, dig, objects, string
-
-STANDARD_SERVICE = ("", "standard", "default", "auto")
-REPLY_ITERATIONS = ("message", "fallback_message")
+from trimtab.formats.wire.messages_usage import STANDARD_SERVICE, MessagesUsage
 
 
 def read_usage(value: object) -> Usage | None:
@@ -19,20 +15,7 @@ def read_usage(value: object) -> Usage | None:
 
 
 def messages_usage(usage: Json) -> Usage | None:
-    """The top-level counts sum the iterations that wrote the reply, and leave out an advisor's and a compaction's."""
-    if dig(usage, "input_tokens") is None:
-        return None
-    total, iterations = _messages_counts(usage), objects(usage.get("iterations"))
-    if len(iterations) < 2:
-        return total
-    readings = [iteration for iteration in iterations if iteration.get("type") in REPLY_ITERATIONS]
-    side_calls = tuple(
-        SideCall(_messages_counts(iteration), string(iteration, "model") or None)
-        for iteration in iterations
-        if iteration.get("type") not in REPLY_ITERATIONS
-    )
-    context_tokens = _messages_counts(readings[-1]).prompt if len(readings) > 1 else None
-    return structs.replace(total, context_tokens=context_tokens, side_calls=side_calls)
+    return MessagesUsage.of(usage).usage()
 
 
 def chat_usage(usage: Json) -> Usage | None:
@@ -66,31 +49,12 @@ def usage_object(reply: Json) -> Json:
 
 def _openai_counts(usage: Json, input_key: str, output_key: str, read: int, written: int) -> Usage:
     """OpenAI's two APIs count cached tokens as part of the input."""
+    tier = string(usage, "service_tier")
     return Usage(
         uncached=max(count(usage, input_key) - read - written, 0),
         cache_read=read,
         cache_write=written,
         output=count(usage, output_key),
         reasoning=count(usage, f"{output_key}_details", "reasoning_tokens"),
-        service_tier=_special(usage, "service_tier"),
+        service_tier=None if tier in STANDARD_SERVICE else tier,
     )
-
-
-def _messages_counts(usage: Json) -> Usage:
-    written = count(usage, "cache_creation_input_tokens")
-    return Usage(
-        uncached=count(usage, "input_tokens"),
-        cache_read=count(usage, "cache_read_input_tokens"),
-        cache_write=written,
-        output=count(usage, "output_tokens"),
-        reasoning=count(usage, "output_tokens_details", "thinking_tokens"),
-        cache_write_1h=min(count(usage, "cache_creation", "ephemeral_1h_input_tokens"), written),
-        web_searches=count(usage, "server_tool_use", "web_search_requests"),
-        speed=_special(usage, "speed"),
-        service_tier=_special(usage, "service_tier"),
-    )
-
-
-def _special(usage: Json, key: str) -> str | None:
-    word = string(usage, key)
-    return None if word in STANDARD_SERVICE else word

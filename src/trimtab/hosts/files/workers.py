@@ -18,7 +18,7 @@ Result = TypeVar("Result")
 
 @contextmanager
 def without_cycle_collection() -> Iterator[None]:
-    """Bills and the table of prices are many small objects that all stay in use, so the collector only costs time."""
+    """Modules, bills and the table of prices are many small objects that stay in use, so the collector is no help."""
     gc.disable()
     try:
         yield
