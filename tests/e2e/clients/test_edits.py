@@ -25,6 +25,7 @@ class Session:
 
     def __init__(self):
         self.client, self.due, self.requests, self.extra_tokens = None, [], [], 0
+        self.before_reading = {}  # What the person does just before the model asks for a file, by its name.
 
     def __call__(self, seen):
         if self.extra_tokens and asks_for_summary(seen):
@@ -33,6 +34,8 @@ class Session:
         if is_side_request(seen):
             return Turn("A title")
         self.requests.append(seen)
+        if self.due:
+            self.before_reading.pop(self.due[0], lambda: None)()
         seen.tokens += self.extra_tokens
         return Turn("Reading.", [self.client.read(self.due.pop(0))]) if self.due else Turn("Done.")
 
@@ -71,17 +74,16 @@ def test_undo_revert_and_redact(kind, model, tmp_path):
         perform(page, "redact", text=SECRET)
         after_redaction = len(provider.seen)
         perform(page, "replace", segmentId="seg-system", content=OVERRIDE)
-        deleted = page.segment("the part3 file says")["id"]
         page.edit("delete", "the part3 file says")
         page.edit("replace", "the part1 file says", content="Reworded one.")
         page.edit("replace", "the part2 file says", content="Reworded two.")
-        session.run(client.ask("Read one more.", resume=True), "part4")
-        abandoned = page.segment("the part4 file says")["id"]
-        page.edit("replace", "the part4 file says", content="Reworded four.")
+        session.before_reading["part7"] = lambda: page.edit("delete", "the part4 file says")
+        assert "the part4 file" not in session.run(client.ask("Read on.", resume=True), "part4", "part7").text
+        page.edit("replace", "the part7 file says", content="Reworded seven.")
 
-        # The client rewinds past the newest edit, so undo takes back the one before it.
+        # The client rewinds past an applied and a waiting edit, so undo takes back the one before them.
         rewound = session.run(getattr(rewinds, kind.name)(client, session.requests[-1], "Try again."))
-        assert "Read one more." not in rewound.text and "Reworded four." not in rewound.text
+        assert "Read on." not in rewound.text and "Reworded seven." not in rewound.text
         assert all(text in rewound.text for text in ("Reworded one.", "Reworded two.", OVERRIDE))
         perform(page, "undo")
         perform(page, "revert", segmentId=page.segment("Reworded one.")["id"])
@@ -100,18 +102,19 @@ def test_undo_revert_and_redact(kind, model, tmp_path):
         page.edit("replace", "the part6 file says", content="Reworded six.")
         perform(page, "revert", segmentId=page.segment("Reworded summary.")["id"])
 
-        # What has lost its place, to the compaction or to the rewind, comes back as a quote.
-        before_reverts = len(provider.seen)
-        assert [perform(page, "revert", segmentId=one) for one in (deleted, abandoned)] == ["revert_queued"] * 2
+        # What the compaction has left without a place comes back as a quote. The abandoned branch stays out.
+        before_revert = len(provider.seen)
+        deleted = next(one for one in page.ctm("getState")["trash"] if "the part3 file says" in one["content"])
+        assert perform(page, "revert", segmentId=deleted["id"]) == "revert_queued"
         last = session.run(client.ask("Finish.", resume=True))
-        assert "the part3 file says" in last.text and "the part4 file says" in last.text
+        assert file_text("part3").splitlines()[-1] in last.text and "the part4 file" not in last.text
         assert SUMMARY in last.text and "Reworded six." in last.text and OVERRIDE not in last.text
 
     later = provider.seen[after_redaction:]
     assert not any(SECRET.encode() in seen.data for seen in later)
     assert not any(
         re.search("the part3 file", json.dumps(seen.history))
-        for seen in provider.seen[after_redaction:before_reverts]
+        for seen in provider.seen[after_redaction:before_revert]
         if seen.api
     )
     assert not any(SECRET.encode() in path.read_bytes() for path in page.home.rglob("*") if path.is_file())

@@ -92,7 +92,10 @@ def start_conversation(browser, address, model, question, *replies, **options):
     send(page, question)
     expect(page.get_by_text(replies[-1])).to_be_visible(timeout=TIMEOUT_S * 1000)
     page.get_by_role("tab", name="Context").click()
-    return page, page.frame_locator("iframe[title=Context]")
+    tab = page.frame_locator("iframe[title=Context]")
+    # The cards are on screen a moment before the script that takes their clicks has run.
+    tab.locator("#tabs").element_handle().owner_frame().wait_for_load_state()
+    return page, tab
 
 
 def test_a_fork_goes_on_with_the_pin_the_override_and_the_waiting_delete(address, browser, model):
