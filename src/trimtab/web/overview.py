@@ -21,7 +21,9 @@ class NetSaving(NamedTuple):
 
 
 class Overview:
-    def __init__(self, session: Session, replay: Replay | None) -> None:
+    def __init__(self, session: Session, replay: Replay | None, *, quick: bool) -> None:
+        """`quick` leaves out what needs the savings, which take a pass over the whole log."""
+        self.quick = quick
         self.session, self.log, self.model, self.replay = session, session.log, session.model, replay
         self.live = session.capabilities.writable
 
@@ -59,7 +61,7 @@ class Overview:
     @property
     def why_not_pruned(self) -> str | None:
         """The reason's code, if the session is live and pruning has not changed it yet."""
-        if not self.live or self.savings.rewrites:
+        if self.quick or not self.live or self.savings.rewrites:
             return None
         if not self.session.settings.enabled or self.session.edit_state.paused:
             return "paused" if self.session.settings.enabled else "disabled"
@@ -75,7 +77,7 @@ class Overview:
     @property
     def saved(self) -> NetSaving | None:
         if not self.simulated:
-            return NetSaving(self.savings.net_tokens, self.savings.net_usd)
+            return None if self.quick else NetSaving(self.savings.net_tokens, self.savings.net_usd)
         if self.replay is None:
             return None
         return NetSaving(self.replay.plain.input_cost - self.replay.pruned.input_cost, self.replay.saved_usd)
@@ -90,7 +92,7 @@ class Overview:
         if self.simulated and self.replay and self.replay.rewrites:
             steps = zip(points, self.replay.steps, strict=False)  # The log may have grown since the replay.
             other = [point.tokens - step.plain.tokens + step.pruned.tokens for point, step in steps]
-        elif not self.simulated and self.savings.rewrites:
+        elif not self.simulated and not self.quick and self.savings.rewrites:
             other = [point.tokens + saved.tokens for point, saved in zip(points, self.savings.requests, strict=True)]
         return RequestChart.of(points, other)
 
