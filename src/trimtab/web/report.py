@@ -53,7 +53,7 @@ class Report:
     def __init__(
         self, session: Session, address: Address, replay: Replay | None = None, *, quick: bool = False
     ) -> None:
-        """`quick` leaves out pruning's assessments and savings and the search for keys, which take time in a long log."""
+        """`quick` leaves out assessments, savings and the search for keys, which take time in a long log."""
         self.session, self.model, self.overview = session, session.model, Overview(session, replay, quick=quick)
         self.live, self.quick = session.capabilities.writable, quick
         self._present = segments_of(session)
