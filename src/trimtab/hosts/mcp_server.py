@@ -61,7 +61,7 @@ def tool_server(
         conversations = conversations_of(context)
         try:
             if caller := await _caller(conversations, call):
-                return await conversations.call(lambda: _answer(caller, call))
+                return await conversations.call(lambda: _answer(caller, call), caller)
         except StoreError as error:
             return _reply(str(error), is_error=True)
         return _reply(UNKNOWN_CALLER, is_error=True)

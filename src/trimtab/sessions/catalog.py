@@ -27,8 +27,8 @@ class Listing:
 class Catalog(Protocol):
     """It gives the same `Session` for an id for as long as that has watchers."""
 
-    async def call(self, work: Callable[[], Result]) -> Result:
-        """Run work that uses this catalog or its sessions. A catalog that threads share takes its lock for that."""
+    async def call(self, work: Callable[[], Result], session: Session | None = None) -> Result:
+        """Run work that uses this catalog, or a session that it gave earlier. If threads share it, it takes locks."""
         return work()
 
     def listings(self) -> Sequence[Listing]:

@@ -1,14 +1,13 @@
 """One owner's conversations on one host: finding them in the store, and placing a request's history among them.
 
-Threads share them under one lock. Only planning, which may take long, runs without it.
+Threads share them. Each conversation has a lock of its own, which a thread takes by opening it within `working`.
 """
 
 import asyncio
 import secrets
-import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import Executor
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from itertools import islice
 
 from trimtab.context.check import HostCapabilities
@@ -29,8 +28,10 @@ from trimtab.matching.match import (
 )
 from trimtab.sessions.catalog import Catalog, Listing, Result
 from trimtab.sessions.forks import inherit
+from trimtab.sessions.locks import Locks
 from trimtab.sessions.memory import Memory
 from trimtab.sessions.outages import MayResendRemoved, Outage, OutagePolicy, Standing, local_outage_policy
+from trimtab.sessions.session import Session
 from trimtab.sessions.stored_session import StoredSession
 from trimtab.settings.schema import Settings
 from trimtab.store.conversations import ConversationIndex, ConversationSummary, Found
@@ -58,7 +59,7 @@ class Conversations(Catalog):
     ) -> None:
         self.host, self.settings, self.store, self.owner = host, settings, store, owner
         self.memory, self.index = memory or Memory(), ConversationIndex(store, host, owner)
-        self.lock = threading.RLock()
+        self.locks = Locks()
         self._executor, self._outage_policy = executor, outage_policy
         self._generation = store.database.generation()
 
@@ -67,22 +68,13 @@ class Conversations(Catalog):
         """Whether other processes may serve a conversation while the store is away, each with what it last knew."""
         return self._outage_policy is not local_outage_policy
 
-    @contextmanager
-    def unlocked(self) -> Iterator[None]:
-        """Let other threads go on meanwhile. A caller that uses no threads does not hold the lock."""
-        try:
-            self.lock.release()
-        except RuntimeError:
-            yield
-            return
-        try:
-            yield
-        finally:
-            self.lock.acquire()
+    def working(self, *sessions: Session | None) -> AbstractContextManager[None]:
+        """In this block, no other thread uses these sessions, or any that this thread opens."""
+        return self.locks.holding(*(session.key for session in sessions if session))
 
-    async def call(self, work: Callable[[], Result]) -> Result:
+    async def call(self, work: Callable[[], Result], session: Session | None = None) -> Result:
         def locked() -> Result:
-            with self.lock:
+            with self.working(session):
                 return work()
 
         return await asyncio.get_running_loop().run_in_executor(self._executor, locked)
@@ -93,9 +85,11 @@ class Conversations(Catalog):
             self._follow_replaced_store()
             summaries = {summary.id: summary for summary in self.index.summaries()}
         for session in self._in_memory():
-            if not session.is_stored and (path := session.client_history.path):
-                time = session.log.messages[path[-1].origin].time or 0
-                summaries[session.id] = ConversationSummary(session.id, time, len(path), session.profile)
+            if session.is_ahead_of_store:
+                self.locks.take(session.key)
+                if path := session.client_history.path:
+                    time = session.log.messages[path[-1].origin].time or 0
+                    summaries[session.id] = ConversationSummary(session.id, time, len(path), session.profile)
         # An agent's side requests, such as for a title, have its thread but none of its tools. They are not listed.
         agent_threads = {profile.thread for *_, profile in summaries.values() if profile.has_tools} - {None}
         return [
@@ -131,6 +125,8 @@ class Conversations(Catalog):
 
     def place(self, history: History, threads: Threads, *, as_copy: bool = False) -> StoredSession:
         """The conversation that a history goes on with, which may be new. A copy is new, and is never stored."""
+        # Without this lock, a request that is sent twice at once would start two conversations.
+        self.locks.take((threads.own, history.nodes[0]))
         try:
             found, failure = self._match(history, threads), None
         except StoreError as error:
@@ -184,10 +180,10 @@ class Conversations(Catalog):
             self._follow_replaced_store()
             is_known = thread is not None and bool(self.index.of_thread(thread, 1))
             stored = self.load(self.index.edited(thread if is_known else None))
-            others = [session for session in self._in_memory() if not session.is_stored]
+            others = self._locked([session for session in self._in_memory() if session.is_ahead_of_store])
         except StoreError as error:
             self._require_permission(error, Threads(thread))
-            is_known, stored, others = False, [], self._in_memory()
+            is_known, stored, others = False, [], self._locked(self._in_memory())
         return list(dict.fromkeys([*stored, *(one for one in others if not is_known or one.thread == thread)]))
 
     def may_have_edits(self, history: History | None, threads: Threads) -> bool:
@@ -231,7 +227,7 @@ class Conversations(Catalog):
         return found
 
     def _match_in_memory(self, history: History, threads: Threads, error: StoreError) -> Match[StoredSession] | None:
-        candidates = self._in_memory()
+        candidates = self._locked(self._in_memory())
         found = match_next(history, threads.own, candidates) or match(history, threads, candidates)
         if found and found.relation is Relation.CONTINUES and not found.conversation.is_provisional:
             self._require_permission(error, threads, Standing.CONTINUES)
@@ -254,7 +250,7 @@ class Conversations(Catalog):
 
     def _unsaved(self) -> list[StoredSession]:
         """Those that the store does not show as they are. The store can be read again, so the provisional ones go."""
-        unsaved = [session for session in self._in_memory() if not session.is_stored]
+        unsaved = self._locked([session for session in self._in_memory() if session.is_ahead_of_store])
         for session in unsaved:
             if session.is_provisional:
                 self.memory.drop(session)
@@ -264,17 +260,22 @@ class Conversations(Catalog):
 
     def _follow_replaced_store(self) -> None:
         if (generation := self.store.database.generation()) != self._generation:
-            for session in self._in_memory():
+            for session in self._locked(self._in_memory()):
                 session.load()
             self._generation = generation
 
     def _in_memory(self) -> list[StoredSession]:
         return [resident.session for resident in self.memory.of_owner(self.owner)]
 
+    def _locked(self, sessions: list[StoredSession]) -> list[StoredSession]:
+        self.locks.take(*(session.key for session in sessions))
+        return sessions
+
     def _open(self, session_id: str) -> StoredSession:
         key = SessionKey(self.host, session_id, self.owner)
+        self.locks.take(key)
         session = self.memory.session(key) or StoredSession(key, HostCapabilities(), self.settings, self.store)
-        session.unlocked = self.unlocked
+        session.unlocked = self.locks.let_go
         return session
 
     def _kept(self, session: StoredSession) -> StoredSession | None:

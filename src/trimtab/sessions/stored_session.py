@@ -49,6 +49,11 @@ class StoredSession(Session):
         return lengths == (self.cursor.entries, self.cursor.nodes) and self.edit_state is self._stored_edit_state
 
     @property
+    def is_ahead_of_store(self) -> bool:
+        """Whether a failure has left something in memory alone. What another thread is about to save does not count."""
+        return not self.is_stored and (self.is_provisional or "store_unavailable" in self.problems)
+
+    @property
     def hidden_tools(self) -> frozenset[str]:
         """The tools that a person has chosen to hide in this session's project."""
         return self.store.owner_value(self.key.owner, self._hidden_tools_name, frozenset[str]) or frozenset()

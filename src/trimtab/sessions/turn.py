@@ -91,7 +91,7 @@ class Turn:
 
     def begin(self, now: float, *, is_side_request: bool = False) -> "Turn":
         """A side request, such as a count of tokens, carries the conversation's changes but is not logged."""
-        with self._conversations.lock:
+        with self._conversations.working(self.session):
             try:
                 if self._request.history and is_side_request:
                     self._preview(now)
@@ -106,7 +106,7 @@ class Turn:
 
     def prepare_next(self, now: float) -> None:
         """Use the time while the model answers to make the next request's plan cheap."""
-        with self._conversations.lock:
+        with self._conversations.working(self.session):
             session = self.session
             if session is None or session.is_forgotten or session.why_not_prune():
                 return
@@ -116,7 +116,7 @@ class Turn:
 
     def refused(self, now: float, status: int, data: bytes) -> bool:
         """The provider has answered with an error. True means that `body` has changed, and is worth sending again."""
-        with self._conversations.lock:
+        with self._conversations.working(self.session):
             if (session := self.session) is None:
                 return False
             try:
@@ -132,13 +132,13 @@ class Turn:
 
     def accepted(self, now: float) -> None:
         """The provider has begun to answer. A request that failed is not logged, since no model or cache saw it."""
-        with self._conversations.lock:
+        with self._conversations.working(self.session):
             if recorder := self._recorder_at(now):
                 recorder.save()
 
     def finish(self, now: float, reply: Reply, accepted_at: float | None = None) -> None:
         self.usage = reply.usage
-        with self._conversations.lock:
+        with self._conversations.working(self.session):
             if recorder := self._recorder_at(now if accepted_at is None else accepted_at):
                 recorder.finish(now, reply)
 
@@ -295,7 +295,7 @@ class Turn:
         def plan(prune_input: PruneInput) -> Plan:
             log, length, edit_state = session.log, len(session.log.entries), session.edit_state
             started = time.monotonic()
-            with self._conversations.unlocked() if unlocked else nullcontext():
+            with self._conversations.locks.let_go() if unlocked else nullcontext():
                 plan = planner.plan(length, prune_input)
             if time.monotonic() - started > LONG_PLAN_S:
                 session.refresh()

@@ -23,6 +23,7 @@ PATIENCE_MS = 1000  # An agent's request waits this long for another process's l
 SHORT_PATIENCE_MS = 20  # After a failure the wait is short, so that a store that stays locked slows no request.
 LONG_PATIENCE_MS = 30_000  # No agent waits for the clean-up after a removal.
 READER_PATIENCE_MS = 3000  # Writers wait while the clean-up waits for a reader, so this is short.
+SHARED_CONNECTION_WAIT_S = 0.002  # A read that has waited this long for another thread opens its own connection.
 _FORMAT_1_EDITS = """SELECT 1 FROM sessions WHERE instr(desk, '"edits"') LIMIT 1"""
 
 
@@ -38,6 +39,10 @@ class SQLite(Database):
         self._pragmas: dict[str, object] = {}
 
     def read(self, sql: str, *values: object) -> list[Any]:
+        if not self._lock.acquire(timeout=SHARED_CONNECTION_WAIT_S):
+            if (rows := self._read_beside_writer(sql, values)) is not None:
+                return rows
+            self._lock.acquire()
         try:
             with self._connected() as connection:
                 return connection.execute(sql, values).fetchall()
@@ -45,6 +50,8 @@ class SQLite(Database):
             if (rows := self._read_without_writing(sql, values)) is None:
                 raise
             return rows
+        finally:
+            self._lock.release()
 
     def write(self, first: Write, *others: Write, durable: bool = False, patient: bool = False) -> int:
         self._is_failing &= not durable  # A person's edit is worth the full wait.
@@ -61,6 +68,8 @@ class SQLite(Database):
         return changed
 
     def generation(self) -> int:
+        if self._file_id == self._identify_file():
+            return self._generation
         with self._lock:
             if self._connection and self._file_id != self._identify_file():
                 self._keys_in_old_file = None
@@ -142,6 +151,14 @@ class SQLite(Database):
             connection.close()
             raise
         return connection
+
+    def _read_beside_writer(self, sql: str, values: tuple[object, ...]) -> list[Any] | None:
+        """Read through a connection of its own while another thread makes a long write. None means that it cannot."""
+        if self._connection and self.path and self._file_id == self._identify_file():
+            address = f"{self.path.absolute().as_uri()}?mode=ro"
+            with suppress(sqlite3.Error), closing(sqlite3.connect(address, timeout=0, uri=True)) as connection:
+                return connection.execute(sql, values).fetchall()
+        return None
 
     def _read_without_writing(self, sql: str, values: tuple[object, ...]) -> list[Any] | None:
         """On a full disk SQLite cannot make its side files, yet a person's deletes must still be found.

@@ -63,7 +63,7 @@ class Api:
         """Server-sent events: the session's version, at once and after each change. Without a session, the list's."""
         changed = asyncio.Event()
         if not request.query.get("session"):
-            return await self._stream(request, changed, lambda: hash(tuple(self._catalog.listings())), LIST_POLL_S)
+            return await self._stream(request, changed, lambda: hash(tuple(self._catalog.listings())), None)
         session = await self._catalog.call(lambda: find_session(self._catalog, request.query["session"]))
         loop = asyncio.get_running_loop()
 
@@ -76,12 +76,12 @@ class Api:
 
         session.watchers.add(on_change)
         try:
-            return await self._stream(request, changed, version, SESSION_POLL_S)
+            return await self._stream(request, changed, version, session)
         finally:
             session.watchers.discard(on_change)
 
     async def _stream(
-        self, request: web.Request, changed: asyncio.Event, version: Callable[[], int], poll_s: float
+        self, request: web.Request, changed: asyncio.Event, version: Callable[[], int], session: Session | None
     ) -> web.StreamResponse:
         response, sent = web.StreamResponse(headers={**HEADERS, "Content-Type": "text/event-stream"}), None
         self._streams.add(changed)
@@ -90,13 +90,13 @@ class Api:
             while not self._closing:
                 was_notified = changed.is_set()
                 changed.clear()
-                present = await self._catalog.call(version)
+                present = await self._catalog.call(version, session)
                 event = f"data: {present}" if was_notified or present != sent else ":"
                 sent = present
                 await response.write(f"{event}\n\n".encode())
                 await asyncio.sleep(EVENT_GAP_S)
                 with suppress(TimeoutError):
-                    await asyncio.wait_for(changed.wait(), poll_s)
+                    await asyncio.wait_for(changed.wait(), SESSION_POLL_S if session else LIST_POLL_S)
         except ConnectionError:
             pass
         finally:

@@ -63,7 +63,7 @@ class Adapter:
 
     def savings(self, thread: str | None = None) -> SavingsEstimate:
         """What pruning has saved in the conversation of this thread, or else in the one that was active last."""
-        with self._conversations.lock:
+        with self._conversations.working():
             return SavingsEstimate.of(self._session(None if thread else self._last_session_id, thread))
 
     def begin(self, dialect: Dialect, body: Object, thread: str | None = None) -> "ModelCall":
@@ -90,7 +90,7 @@ class Adapter:
         self, name: str, arguments: Mapping[str, object], call_id: str | None, thread: str | None = None
     ) -> ToolAnswer:
         session_id = self._take_caller(call_id or "")
-        with self._conversations.lock:
+        with self._conversations.working():
             session = self._session(session_id, thread)
             if session is None:
                 return ToolAnswer(UNKNOWN_CALLER, [])

@@ -18,13 +18,13 @@ class LocalObserver:
     def __init__(self, conversations: Conversations, home: Path, warn: Callable[[str], None]) -> None:
         self.tally = RunTally(conversations)
         self._conversations, self._home, self._warn = conversations, home, warn
-        self._dry_runs, self._writing = DryRuns(), threading.Lock()
+        self._dry_runs, self._writing, self._lock = DryRuns(), threading.Lock(), threading.Lock()
         self._warnings: set[str] = set()
         self._stale: dict[StoredSession, str | None] = {}  # Each has the agent's own name for its session.
 
     def after(self, turn: Turn) -> None:
         assert turn.session
-        with self._conversations.lock:
+        with self._conversations.working(turn.session), self._lock:
             session, caller = turn.session, turn.caller
             self._say_problems(session)
             if turn.was_accepted:
@@ -37,11 +37,11 @@ class LocalObserver:
 
     def write_statuses(self) -> None:
         with self._writing:
-            with self._conversations.lock:
+            with self._lock:
                 stale, self._stale = self._stale, {}
             for session, name in stale.items():
                 self._dry_runs.renew(session)
-                with self._conversations.lock:
+                with self._conversations.working(session):
                     status = None if session.is_forgotten else status_of(session, self._dry_runs.saved_usd(session))
                 if status:
                     write_status(self._home, name, session.id, status)

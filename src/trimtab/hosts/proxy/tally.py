@@ -20,7 +20,7 @@ STORE_PROBLEMS = ("store_unavailable", "store_replaced")
 
 
 class RunTally:
-    """Its methods are called under the lock of the conversations."""
+    """Only one thread at a time may call its methods."""
 
     def __init__(self, conversations: Conversations) -> None:
         self._conversations = conversations
