@@ -35,8 +35,6 @@ from trimtab.store.expiry import expiring, size_advice
 from trimtab.store.sessions import Store
 from trimtab.web.app import add_page
 
-THREAD_SWITCH_S = 0.001  # While a thread plans, the event loop waits at most this long for each of its turns.
-
 
 class Served(NamedTuple):
     proxy: Proxy
@@ -94,7 +92,6 @@ async def _serving(
 ) -> AsyncIterator[Served]:
     path, token, app = store_path(os.environ), page_token(settings), web.Application()
     logging.getLogger("aiohttp.server").disabled = True  # It would quote a malformed request's keys.
-    sys.setswitchinterval(THREAD_SWITCH_S)
     with closing(Service(HOST, settings, Store(path))) as service, expiring(service.store, settings.keep_days):
         # The agents' own logs are left out, because to read them here would slow the agent's requests.
         report = LiveReport(Places((), has_logs=False, store=path, lists_store=True), os.environ, settings)

@@ -9,7 +9,6 @@ from contextlib import closing
 import click
 from aiohttp import web
 
-from trimtab.cli.proxying import THREAD_SWITCH_S
 from trimtab.cli.serving import listening, until_stopped
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.server import Declined, Proxy
@@ -47,7 +46,6 @@ async def run_server(
     watch = EditWatch(shared)
     service = Service(HOST, settings, shared, Memory(MAX_CONVERSATIONS, MAX_MESSAGES), watch.allows)
     _log_without_content()
-    sys.setswitchinterval(THREAD_SWITCH_S)
     with closing(service), watch.running(), expiring(shared, settings.keep_days):
         app = _application(service, owners, watch, routes)
         async with listening(app, port, host=host, shutdown_timeout_s=DRAIN_TIMEOUT_S, auto_decompress=False) as root:

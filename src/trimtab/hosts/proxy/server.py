@@ -25,6 +25,7 @@ from trimtab.hosts.loopback import LOOPBACK_HOST
 from trimtab.hosts.proxy import bodies
 from trimtab.hosts.proxy.agents import default_limits
 from trimtab.hosts.proxy.callers import LimitsFinder, caller_of
+from trimtab.hosts.proxy.pauses import short_pauses
 from trimtab.hosts.proxy.relay import Answer
 from trimtab.hosts.proxy.self_hosted import SelfHostedServers
 from trimtab.hosts.proxy.upstream import Routes, Upstream, passed_on, with_readable_reply
@@ -81,6 +82,7 @@ class Proxy:
         self.limits_of: LimitsFinder = default_limits
         self._service, self._routes, self._on_turn, self._owner_of = service, routes, on_turn, owner_of
         self._own_headers = ("host", "expect", *own_headers)
+        self._open_requests = 0
 
     def mount(self, app: web.Application) -> None:
         """It takes every path that has no route yet."""
@@ -90,10 +92,18 @@ class Proxy:
     async def _connected(self, app: web.Application) -> AsyncIterator[None]:
         self._upstream = Upstream()
         self._self_hosted = SelfHostedServers(self._upstream)
-        yield
+        with short_pauses(lambda: not self._open_requests):
+            yield
         await self._upstream.close()
 
     async def _handle(self, request: web.Request) -> web.StreamResponse:
+        self._open_requests += 1
+        try:
+            return await self._answer(request)
+        finally:
+            self._open_requests -= 1
+
+    async def _answer(self, request: web.Request) -> web.StreamResponse:
         path = request.path.rstrip("/")
         api_path = path.rpartition("/")[0] if path.endswith(SIDE_REQUESTS) else path
         dialect = next((dialect for dialect in DIALECTS.values() if api_path.endswith(dialect.path)), None)
