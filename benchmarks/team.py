@@ -19,10 +19,17 @@ import aiohttp
 
 from benchmarks._proxy import PATHS, Conversation, Server, Upstream, post_ms, serving
 from benchmarks.proxy_latency import AROUND, PAUSE_S, THINK_S
+from tests.e2e.frameworks.gateway import OFFLINE
 from tests.support.postgres import PostgresServer
 
 API, SIZE_BYTES, CONVERSATIONS = "Messages", 400_000, 8
 LITELLM = Path(__file__).parents[1] / ".tools" / "litellm" / "bin" / "litellm"
+MASTER_KEY = "sk-master-of-this-benchmark-0123456789"
+
+
+def keys_of(owner):
+    """LiteLLM reads the first key, and to trimtab each pair of keys is an owner."""
+    return {"authorization": f"Bearer {MASTER_KEY}", "x-api-key": owner}
 
 
 def replica(store, upstream, folder):
@@ -34,7 +41,7 @@ def litellm(upstream, folder):
     model = {"model": "anthropic/claude-opus-5-5", "api_base": upstream, "api_key": "dummy"}
     config = Path(folder) / "litellm.yaml"
     config.write_text(json.dumps({"model_list": [{"model_name": "claude-opus-5-5", "litellm_params": model}]}))
-    environ = {"HOME": folder, "PYTHONPATH": str(LITELLM.parents[1]), "LITELLM_LOCAL_MODEL_COST_MAP": "True"}
+    environ = {"HOME": folder, "PYTHONPATH": str(LITELLM.parents[1]), "LITELLM_MASTER_KEY": MASTER_KEY} | OFFLINE
     flags = ["--config", config, "--host", "127.0.0.1", "--port", "{port}", "--telemetry", "False"]
     return Server([sys.executable, LITELLM, *flags], environ)
 
@@ -48,7 +55,7 @@ async def added_latency_ms(client, upstream, address, routes):
         steps_past_size += len(data) >= SIZE_BYTES
         straight, upstream.think_s = await post_ms(client, address + PATHS[API], data), THINK_S
         for name, servers in routes.items():
-            root, key = servers[conversation.steps % len(servers)].root, {"x-api-key": name}
+            root, key = servers[conversation.steps % len(servers)].root, keys_of(name)
             added[name].append(await post_ms(client, root + PATHS[API], data, key) - upstream.thought_ms - straight)
             await asyncio.sleep(PAUSE_S)
     upstream.think_s = 0
@@ -69,7 +76,7 @@ async def throughput(client, upstream, servers, name):
     async def run(number, script):
         for step, data in enumerate(script, 1):
             url = f"{next(roots)}{PATHS[API]}?reply={name}{number}.{step}"
-            await post_ms(client, url, data, {"x-api-key": f"{name}{number}"})
+            await post_ms(client, url, data, keys_of(f"{name}{number}"))
 
     started, cpu_s = time.perf_counter(), sum(server.cpu_s for server in servers)
     await asyncio.gather(*itertools.starmap(run, enumerate(scripts)))

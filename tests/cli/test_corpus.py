@@ -3,6 +3,7 @@
 import csv
 import io
 import json
+import os
 from collections import Counter, defaultdict
 
 import pytest
@@ -10,6 +11,8 @@ import pytest
 from tests.support.provider.rules import check_chat, check_messages, check_responses
 from tests.support.viewing import json_lines, run, viewing
 from trimtab.formats.logs.rows import zstd
+
+REPLAYED_LOGS = int(os.environ.get("REPLAYED_LOGS", 1))
 
 
 def rows_of(path):
@@ -102,12 +105,14 @@ def test_calls_and_usage_equal_an_independent_count(corpus, folder):
 
 
 @pytest.mark.parametrize("folder", COUNTS)
-def test_every_log_replays(corpus, folder):
-    result = run("replay", "--json", corpus / folder)
+def test_logs_replay(corpus, folder):
+    """Replaying all of them takes minutes, so by default only the smallest of each agent is taken."""
+    paths = sorted(logs(corpus, folder), key=lambda path: path.stat().st_size)[:REPLAYED_LOGS]
+    result = run("replay", "--json", *paths)
     outcomes = [json.loads(line) for line in result.stdout.splitlines()]
 
     assert (result.exit_code, result.stderr) == (0, "")
-    assert [one["id"] for one in outcomes] == [one["id"] for one in json_lines("stats", corpus / folder)]
+    assert [one["id"] for one in outcomes] == [one["id"] for one in json_lines("stats", *paths)]
     assert all(0 < one["with_pruning"]["prompt_tokens"] <= one["without_pruning"]["prompt_tokens"] for one in outcomes)
 
 

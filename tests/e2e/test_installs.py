@@ -18,10 +18,12 @@ from tests.support.proxy import fetch
 ROOT = Path(__file__).parents[2]
 NEWEST_PYTHON = ROOT / ".tools" / "python" / "bin" / "python"
 MAX_INSTALL_BYTES = 80 * 10**6
-IMPORT_ALL = """
+NEED_AN_EXTRA = ("jev.service", "cli.team", "server.telemetry", "store.postgres", "web.team_guard")
+NEED_THEIR_FRAMEWORK = ("langchain", "openai_agents", "pydantic_ai", "trimtab.litellm", "litellm.callback")
+IMPORT_ALL = f"""
 import pkgutil, trimtab
 for module in pkgutil.walk_packages(trimtab.__path__, "trimtab."):
-    if not module.name.endswith(("__main__", "jev.service")):
+    if not module.name.endswith({("__main__", *NEED_AN_EXTRA, *NEED_THEIR_FRAMEWORK)}):
         __import__(module.name)
 """
 
