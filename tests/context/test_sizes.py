@@ -4,6 +4,7 @@ from msgspec import structs
 from tests.support.build import person, reply
 from tests.support.sizes import Conversation, without_reasoning
 from trimtab.analysis.composition import composition
+from trimtab.context.change import Change, Reason
 from trimtab.context.log import Log, Measurement, Request
 from trimtab.context.message import Opaque
 from trimtab.context.usage import Usage
@@ -90,3 +91,22 @@ def test_history_before_a_compaction_block_is_not_part_of_the_prompt():
 
     talk.log.append(Request(usage=Usage(uncached=900, output=5)))
     assert (prompt_size(talk.log).used_tokens, talk.log.sizes.tokens(old)) == (900, 0)
+
+
+def test_a_first_guess_at_the_scale_counts_for_nothing_once_a_little_growth_is_measured():
+    log = Log()
+    for step in range(3):
+        log.append(person(f"{step} " * 600))
+        log.append(Request(usage=Usage(uncached=log.surface.tokens * 2)))
+
+    assert log.sizes.scale == 2
+
+
+def test_a_whole_prompt_gives_the_scale_where_every_request_was_rewritten():
+    log = Log()
+    log.append(shown := person("Begin."))
+    log.append(Request(tools_tokens=50, usage=Usage(uncached=110)))
+    log.append(Change(batch="new", reason=Reason.HOST, span=(shown.id,), messages=(person("More. " * 600),)))
+    log.append(Request(tools_tokens=50, usage=Usage(uncached=(log.surface.tokens + 50) * 2)))
+
+    assert log.sizes.scale == 2

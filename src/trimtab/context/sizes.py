@@ -26,7 +26,7 @@ if TYPE_CHECKING:
     from trimtab.context.log import Log, Sent
 
 MIN_SCALE, MAX_SCALE = 0.5, 4.5  # A growth outside these holds something that the log does not show, or is made up.
-PRIOR_TOKENS = 500  # The first guess at the scale counts as much as a measured growth of this size.
+GUESSED_BELOW_TOKENS = 500  # Until this much growth has been measured, a guess at the scale fills the rest.
 MIN_TELLING_TOKENS = 200  # In a smaller growth, the provider's framing of messages outweighs the text.
 ESTIMATE_ERROR = 0.15  # One text's size is often this far from what the conversation's scale gives.
 
@@ -48,7 +48,9 @@ class Sizes:
         self._log = log
         self.requests_read = 0
         self._counted: list[int] = []  # These are the indexes of the requests whose usage is credible.
-        self._real, self._estimated = float(PRIOR_TOKENS), float(PRIOR_TOKENS)
+        self.scale = 1.0  # These are the provider's tokens per estimated token.
+        self._guessed_scale = 1.0
+        self._real = self._estimated = 0
         self._replies: dict[str, _Reply] = {}  # by origin
         self._generated = self._returned = 0.0  # Of the measured replies' reasoning, so much was seen to come back.
         self._reasoned_replies = 0
@@ -59,17 +61,12 @@ class Sizes:
         self._position = 0  # The entries before this one have been searched for a reply.
 
     @property
-    def scale(self) -> float:
-        """The provider's tokens per estimated token."""
-        return self._real / self._estimated
-
-    @property
     def chars_per_token(self) -> float:
         return CHARS_PER_TOKEN / self.scale
 
     @property
     def is_learned(self) -> bool:
-        return self._estimated > PRIOR_TOKENS
+        return self._estimated > 0
 
     @property
     def forgets_reasoning(self) -> bool:
@@ -189,16 +186,17 @@ class Sizes:
     def _learn(self, index: int) -> None:
         after, last = self._log.requests[index], self.last_counted()
         self._counted.append(index)
+        if not self._replies:  # In a small window nearly every request is pruned, so few growths can be measured.
+            self._guess_scale(after)
         if last is None:
             self._starts.append(index)
-            self._guess_scale(after)
             return
         before = self._log.requests[last]
         entries = self._log.entries[before.position : after.position]
         changes, added = _net_of_withdrawn(entries)
         if before.request.model != after.request.model:
             # Another model may have another tokenizer, so what was learned becomes a first guess.
-            self._real, self._estimated = self.scale * PRIOR_TOKENS, PRIOR_TOKENS
+            self._guessed_scale, self._real, self._estimated = self.scale, 0, 0
         elif not changes:
             self._learn_from_growth(before, index, added)
         if changes:
@@ -214,11 +212,13 @@ class Sizes:
             rendered -= sum(self.reasoning_tokens(message, request) for message in applied.hidden)
         return max(rendered, 0)
 
-    def _guess_scale(self, first: Sent) -> None:
-        """A host that shows the tool definitions shows the whole prompt, so its first count gives a scale."""
-        if first.request.tools_tokens and first.surface_tokens + first.request.tools_tokens >= PRIOR_TOKENS:
-            scale = _prompt(first) / (first.surface_tokens + first.request.tools_tokens)
-            self._real = PRIOR_TOKENS * (scale if MIN_SCALE <= scale <= MAX_SCALE else 1)
+    def _guess_scale(self, sent: Sent) -> None:
+        """A host that shows the tool definitions shows the whole prompt. Without reasoning, its count gives a scale."""
+        estimated = sent.surface_tokens + sent.request.tools_tokens
+        if sent.request.tools_tokens and estimated >= GUESSED_BELOW_TOKENS:
+            scale = _prompt(sent) / estimated
+            self._guessed_scale = scale if MIN_SCALE <= scale <= MAX_SCALE else 1.0
+            self._update_scale()
 
     def _learn_from_growth(self, before: Sent, index: int, added: list[Message]) -> None:
         after = self._log.requests[index]
@@ -252,6 +252,11 @@ class Sizes:
         if estimated >= MIN_TELLING_TOKENS and MIN_SCALE <= real / estimated <= MAX_SCALE:
             self._real += real
             self._estimated += estimated
+            self._update_scale()
+
+    def _update_scale(self) -> None:
+        guessed = max(GUESSED_BELOW_TOKENS - self._estimated, 0)
+        self.scale = (self._real + guessed * self._guessed_scale) / (self._estimated + guessed)
 
     def _generated_by(self, reply: _Reply) -> float | None:
         if reply.output is None:
