@@ -6,8 +6,10 @@ BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 run: .venv/.base
 	$(BIN)/trimtab demo $(ARGS)
 
+# The tests start hundreds of processes, which must not each compile the source. Many of them wait more than they work.
 test: .tools/.installed
-	$(BIN)/pytest -n 2 --dist loadscope $(ARGS)
+	$(BIN)/python -m compileall -q src
+	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check

@@ -12,6 +12,7 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 CORPUS = Path(__file__).parents[2] / "shared" / "corpus"
+SLOW_FOLDERS = ("tests/e2e/", "tests/hosts/server/", "tests/hosts/proxy/")
 
 
 @pytest.fixture(scope="session")
@@ -35,6 +36,11 @@ def home(tmp_path_factory, monkeypatch):
     path = tmp_path_factory.mktemp("trimtab-home")
     monkeypatch.setenv("TRIMTAB_HOME", str(path))
     return path
+
+
+def pytest_collection_modifyitems(items):
+    """The slow modules start first, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: not item.nodeid.startswith(SLOW_FOLDERS))
 
 
 def pytest_sessionfinish(session):

@@ -15,7 +15,7 @@ import pytest
 from tests.support.proxy import APIS, Agent, Proxy, fetch, until
 
 FOLDER = Path(__file__).parents[3] / ".tools" / "llama"
-WINDOW_TOKENS = 2048
+WINDOW_TOKENS = 1536
 WORDS = "alder birch cedar 1984 damson elm_42 fir/gorse hazel ivy() juniper larch, maple 0x7f oak pine".split()  # noqa: SIM905
 REPLY_LIMITS = {"messages": "max_tokens", "chat": "max_tokens", "responses": "max_output_tokens"}
 
@@ -50,7 +50,7 @@ class Reader(Agent):
 
     def run(self, arguments):
         chooser = random.Random(arguments["path"])
-        self.outputs.append("\n".join(" ".join(chooser.choices(WORDS, k=6)) for _ in range(22)))
+        self.outputs.append("\n".join(" ".join(chooser.choices(WORDS, k=6)) for _ in range(34)))
         return self.outputs[-1]
 
     def read_next(self):

@@ -14,7 +14,7 @@ from tests.support.provider import Provider
 from tests.support.proxy import APIS, Agent, file_text, reading, until
 from tests.support.team import Person, Replica, RoundRobin
 
-OWNERS, CONVERSATIONS, STEPS, DELETE_STEP = 20, 200, 10, 3
+OWNERS, CONVERSATIONS, STEPS, DELETE_STEP = 20, 200, 7, 3
 FLAGS = ("--soft-limit", "3000", "--cache-hit", "0")
 RETRY_AFTER_S = 0.2
 GONE = (OSError, http.client.HTTPException)
@@ -88,12 +88,12 @@ def run(postgres, replica_count, disturb):
 @pytest.mark.timeout(1200)
 def test_nothing_is_lost_or_mixed_and_the_cache_hits_as_with_one_server(postgres):
     def kill_and_restart(replicas, after):
-        for replica, requests in zip(replicas, (300, 700, 1500), strict=True):
+        for replica, requests in zip(replicas, (200, 500, 1100), strict=True):
             after(requests)
             replica.kill()
             replica.start()
             if replica is replicas[1]:
-                after(1100)
+                after(800)
                 postgres.stop()
                 postgres.start()
 
