@@ -211,7 +211,7 @@ def test_hostile_text_stays_text_everywhere(english):
 
 def test_the_sample_fits_a_narrow_pane_and_passes_the_audit_in_the_dark(visitor):
     site = visitor.serve(SampleAgent(Settings()).session(SESSION_ID))
-    page = visitor.open(site.address(q="checkout.py"))
+    page = visitor.open(site.address(q="store/delays.py"))
     light = page.evaluate("getComputedStyle(document.body).backgroundColor")
     page.locator("[data-do=theme]").click()
     expect(page.locator("body")).not_to_have_css("background-color", light)
