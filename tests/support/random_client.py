@@ -53,9 +53,8 @@ class Client(Agent):
     def post(self):
         world, dialect, data = self.proxy, DIALECTS[self.api], json.dumps(self.body())
         world.clock += world.chance.choice([5, 5, 5, 50_000])
-        turn = turns.Turn(
-            world.conversations, dialect, json.loads(data), Caller(thread=self.thread, parent_thread=self.parent_thread)
-        )
+        caller = Caller(thread=self.thread, parent_thread=self.parent_thread)
+        turn = turns.Turn(world.conversations, dialect, json.loads(data), caller, in_threads=len(world.sent) % 3 > 0)
         body = turn.begin(world.clock).body
         seen = Seen("POST", PATHS[self.api], {}, (json.dumps(body) if body else data).encode())
         status, reply = world.provider.answer(seen)

@@ -10,6 +10,7 @@ from trimtab.analysis.title import first_prompt
 from trimtab.context.change import Change
 from trimtab.context.check import HostCapabilities
 from trimtab.context.log import Entry, Log, Measurement, Request
+from trimtab.context.message import Message
 from trimtab.editing.state import EditState
 from trimtab.matching.client_history import ClientHistory
 from trimtab.pruning.plan import Plan, PruneInput
@@ -90,9 +91,17 @@ class StoredSession(Session):
         return True
 
     def step(
-        self, now: float, *, may_prune: bool = True, planner: Callable[[PruneInput], Plan] | None = None
+        self,
+        now: float,
+        *,
+        may_prune: bool = True,
+        planner: Callable[[PruneInput], Plan] | None = None,
+        saves_later: bool = False,
     ) -> tuple[Change, ...]:
-        """Bring the surface to what the next request should carry, and return the new pruning batch, if any."""
+        """Bring the surface to what the next request should carry, and return the new pruning batch, if any.
+
+        With `saves_later`, a step that only adds the client's own messages leaves them to the caller's next `save`.
+        """
         self.apply_edits(now)
         changes: tuple[Change, ...] = ()
         try:
@@ -105,6 +114,8 @@ class StoredSession(Session):
             self.report("pruning_refused", repr(error))
         if self.last_plan:
             self.profile = structs.replace(self.profile, plan_reason=self.last_plan.reason)
+        if saves_later and not changes and self._has_only_new_messages:
+            return ()
         # A batch takes effect only once it is stored with its originals, so that every marker can be restored.
         return changes if self.save(self._with_reasoning(changes, now)) else ()
 
@@ -133,6 +144,16 @@ class StoredSession(Session):
             self.buffer(kept)
             if any(isinstance(entry, Request) for entry in kept):
                 self.describe(has_foreign_reply=True)
+
+    @property
+    def _has_only_new_messages(self) -> bool:
+        """Whether another process would send the same bytes without knowing what is unsaved here."""
+        with_stored_reason = structs.replace(self.profile, plan_reason=self._stored_profile.plan_reason)
+        return (
+            with_stored_reason == self._stored_profile
+            and self.edit_state is self._stored_edit_state
+            and all(isinstance(entry, Message) for entry in self.log.entries[self.cursor.entries :])
+        )
 
     @property
     def _hidden_tools_name(self) -> str:

@@ -68,7 +68,10 @@ class Turn:
     def __init__(
         self, conversations: Conversations, dialect: Dialect, body: Object, caller: Caller, *, in_threads: bool = False
     ) -> None:
-        """With `in_threads`, planning lets other threads go on, at the price of a second copy of the log."""
+        """With `in_threads`, planning lets other threads go on, at the price of a second copy of the log.
+
+        An ordinary request is then also stored only once it is on its way, by `while_answering` or whatever follows.
+        """
         self._conversations, self._in_threads = conversations, in_threads
         self.caller, self._threads = caller, Threads(caller.thread, caller.parent_thread)
         items = dialect.items(body)
@@ -104,11 +107,13 @@ class Turn:
                 self._recover(now, error)
         return self
 
-    def prepare_next(self, now: float) -> None:
-        """Use the time while the model answers to make the next request's plan cheap."""
+    def while_answering(self, now: float) -> None:
+        """Use the time while the model answers to store the request, and to make the next one's plan cheap."""
         with self._conversations.working(self.session):
-            session = self.session
-            if session is None or session.is_forgotten or session.why_not_prune():
+            if (session := self.session) is None:
+                return
+            save_despite_races(session)
+            if session.is_forgotten or session.why_not_prune():
                 return
             planner = self._conversations.memory.keep(session).planner_copy()
             length, prune_input = len(session.log.entries), session.prune_input(now)
@@ -168,7 +173,8 @@ class Turn:
             try:
                 if not session.cursor.revision:  # A redaction reaches only the forks that the store knows.
                     session.save()
-                session.step(now, may_prune=may_prune, planner=self._planner(session, attempt < UNLOCKED_ATTEMPTS))
+                planner = self._planner(session, attempt < UNLOCKED_ATTEMPTS)
+                session.step(now, may_prune=may_prune, planner=planner, saves_later=self._in_threads)
             except Superseded:
                 session.refresh()
                 continue

@@ -189,7 +189,7 @@ class Proxy:
         if turn is None or turn.session is None:
             return await (await self._send(sent, turn)).relay(request)
         preparing = asyncio.get_running_loop().call_later(
-            PREPARE_AFTER_S, self._later, lambda: turn.prepare_next(time.time())
+            PREPARE_AFTER_S, self._later, lambda: turn.while_answering(time.time())
         )
         try:
             while await self._is_refused(answer := await self._send(sent, turn), dialect):
