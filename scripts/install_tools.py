@@ -6,6 +6,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 TOOLS = Path(__file__).parents[1] / ".tools"
@@ -84,12 +85,18 @@ def install_llama_server() -> None:
             subprocess.run(command, check=True, env=os.environ | {"PYTHONPATH": packages})
 
 
-if __name__ == "__main__":
-    install_node()
-    for name, packages in NPM_PACKAGES.items():
-        install_from_npm(TOOLS / name, packages)
-    for name, pins in PYTHON_PACKAGES.items():
-        install_from_pypi(TOOLS / name, pins)
+def install_from_conda_forge() -> None:
+    """These go one after the other, because micromamba locks its cache."""
     install_llama_server()
     if not (TOOLS / "python").exists() and not from_conda_forge("python", f"python={NEWEST_PYTHON}"):
         print(f"There is no micromamba, so the tests on Python {NEWEST_PYTHON} will be skipped.")
+
+
+if __name__ == "__main__":
+    install_node()
+    with ThreadPoolExecutor() as pool:
+        installs = [pool.submit(install_from_conda_forge)]
+        installs += [pool.submit(install_from_npm, TOOLS / name, packages) for name, packages in NPM_PACKAGES.items()]
+        installs += [pool.submit(install_from_pypi, TOOLS / name, pins) for name, pins in PYTHON_PACKAGES.items()]
+    for install in installs:
+        install.result()
