@@ -20,6 +20,7 @@ DUE_WHEN_IDLE, DUE_WHEN_BUSY = 10, 200
 @contextmanager
 def short_pauses(is_idle: Callable[[], bool]) -> Iterator[None]:
     loop, thresholds, switch_s = asyncio.get_running_loop(), gc.get_threshold(), sys.getswitchinterval()
+    timer: asyncio.TimerHandle
 
     def collect_if_idle() -> None:
         nonlocal timer
