@@ -16,6 +16,7 @@ from contextlib import ExitStack, closing
 from pathlib import Path
 
 import aiohttp
+import psycopg
 
 from benchmarks._proxy import PATHS, Conversation, Server, Upstream, post_ms, serving
 from benchmarks.proxy_latency import AROUND, PAUSE_S, THINK_S
@@ -62,6 +63,19 @@ async def added_latency_ms(client, upstream, address, routes):
     return {name: statistics.median(times[-2 * AROUND - 1 :]) for name, times in added.items()}
 
 
+def commit_ms(url):
+    """The end of each reply waits for one commit, so the disk's own speed is part of the added latency."""
+    times_ms = []
+    with psycopg.connect(url, autocommit=True) as connection:
+        connection.execute("CREATE TABLE numbers (number INTEGER)")
+        for _ in range(2 * AROUND + 1):
+            time.sleep(THINK_S)
+            started = time.perf_counter()
+            connection.execute("INSERT INTO numbers VALUES (1)")
+            times_ms.append((time.perf_counter() - started) * 1000)
+    return statistics.median(times_ms)
+
+
 async def throughput(client, upstream, servers, name):
     """Return the requests a second, and the servers' CPU for each in milliseconds."""
     roots = itertools.cycle(server.root for server in servers)
@@ -100,6 +114,7 @@ async def main(postgres, folder):
                 f"| Server: added latency at 400 KB, one replica | {ms['one']:.1f} ms ({others}) | at most 3 × bare |"
             )
             print(f"| Server: the same, two replicas in turn | {ms['two']:.1f} ms | at most 3 × bare |")
+            print(f"| PostgreSQL alone: a commit of one number | {commit_ms(postgres.new_database()):.1f} ms | |")
             ((before_bytes,),) = postgres.query(store, "SELECT pg_database_size(current_database())")
             for name, label in (
                 ("one", "one replica"),

@@ -1,7 +1,7 @@
 """The store in PostgreSQL, which the replicas of `trimtab serve` share."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from typing import Any
 
@@ -16,6 +16,7 @@ MAX_CONNECTIONS = 10
 CONNECT_TIMEOUT_S = 2
 STATEMENT_TIMEOUT_MS = 3000  # A slower database counts as one that is away.
 RETRY_AFTER_S = 0.4  # For this long after a failure every call fails at once, so that no request waits for a timeout.
+MAX_BOUND_VALUES = 1000
 MIGRATION_LOCK = 0x74726D74
 
 
@@ -31,7 +32,6 @@ class Postgres(Database):
             "autocommit": True,
             "connect_timeout": CONNECT_TIMEOUT_S,
             "tcp_user_timeout": STATEMENT_TIMEOUT_MS,
-            "cursor_factory": psycopg.ClientCursor,  # It takes any number of values in one statement.
         }
         self._pool = ConnectionPool(
             url,
@@ -48,7 +48,7 @@ class Postgres(Database):
 
     def read(self, sql: str, *values: object) -> list[Any]:
         with self._connected() as connection:
-            return connection.execute(sql.replace("?", "%s"), values).fetchall()
+            return _execute(connection, sql, values).fetchall()
 
     def write(self, first: Write, *others: Write, durable: bool = False, patient: bool = False) -> int:
         # One statement is atomic and costs one round trip. PostgreSQL runs its main part before the `WITH` parts.
@@ -59,7 +59,7 @@ class Postgres(Database):
         with self._connected() as connection, connection.transaction() if patient else nullcontext():
             if patient:
                 connection.execute("SET LOCAL statement_timeout = 0")
-            return connection.execute(sql.replace("?", "%s"), values).rowcount
+            return _execute(connection, sql, values).rowcount
 
     def close(self) -> None:
         self._pool.close()
@@ -107,6 +107,12 @@ class Postgres(Database):
 
 def _configure(connection: psycopg.Connection[Any]) -> None:
     connection.execute(f"SET statement_timeout = {STATEMENT_TIMEOUT_MS}")
+
+
+def _execute(connection: psycopg.Connection[Any], sql: str, values: Sequence[object]) -> psycopg.Cursor[Any]:
+    """A statement with bound values is planned only once. They are limited in number, so a large one is spelt out."""
+    cursor = connection.cursor() if len(values) <= MAX_BOUND_VALUES else psycopg.ClientCursor(connection)
+    return cursor.execute(sql.replace("?", "%s"), values)
 
 
 def _with_all_rows(write: Write) -> str:

@@ -24,14 +24,15 @@ class Mark(NamedTuple):
 
 def marks_in(value: Json) -> list[Mark]:
     """The marks in an item, a part, or a list of either, in their order."""
-    if isinstance(value, list):
-        return [mark for item in value for mark in marks_in(item)]
-    if not isinstance(value, dict):
-        return []
-    inner = value.get("content") or value.get("output") or value.get("tool_calls")
-    marks = marks_in(inner) if isinstance(inner, list) else []
-    if MARK in value or BREAKPOINT in value:
-        marks += (Mark(key, value[key]) for key in MARK_KEYS if value.get(key))
+    marks: list[Mark] = []
+    for one in value if isinstance(value, list) else [value]:
+        if isinstance(one, dict):
+            if isinstance(inner := one.get("content") or one.get("output") or one.get("tool_calls"), list):
+                marks += marks_in(inner)
+            if MARK in one or BREAKPOINT in one:
+                marks += (Mark(key, one[key]) for key in MARK_KEYS if one.get(key))
+        elif isinstance(one, list):
+            marks += marks_in(one)
     return marks
 
 
