@@ -93,11 +93,12 @@ async def _serving(
     path, token, app = store_path(os.environ), page_token(settings), web.Application()
     logging.getLogger("aiohttp.server").disabled = True  # It would quote a malformed request's keys.
     with closing(Service(HOST, settings, Store(path))) as service, expiring(service.store, settings.keep_days):
-        # The agents' own logs are left out, because to read them here would slow the agent's requests.
-        report = LiveReport(Places((), has_logs=False, store=path, lists_store=True), os.environ, settings)
-        add_page(app, service.of(), settings, token, report=report)
         observer = LocalObserver(service.of(), path.parent, warn)
         proxy = Proxy(service, routes, observer.after)
+        # The agents' own logs are left out, because to read them here would slow the agent's requests.
+        stored = Places((), has_logs=False, store=path, lists_store=True)
+        report = LiveReport(stored, os.environ, settings, proxy.idle_s)
+        add_page(app, service.of(), settings, token, report=report)
         proxy.mount(app)
         async with listening(app, port, auto_decompress=False) as root:
             page = page_address(root, token)

@@ -91,7 +91,7 @@ def add_guarded_page(
         if request.path in STATIC_PATHS:
             return handler(request, body)
         if report and request.path == "/ctm/view" and not request.query.get("session"):
-            # This is worked out apart from the catalog, since an agent's requests may wait for the catalog's lock.
+            # This is worked out apart from the catalog, since it uses none of the catalog's sessions.
             door = await asyncio.to_thread(front_door, report, Address.parse(request.query))
             handler = partial(site.pages.view, door=door)
         response = await site.catalog.call(lambda: handler(request, body))

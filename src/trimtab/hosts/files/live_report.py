@@ -4,7 +4,7 @@ import logging
 import math
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 
 from trimtab.hosts.files.discovery import Places
 from trimtab.hosts.files.report_source import ReportSource
@@ -12,7 +12,7 @@ from trimtab.reports.totals import Period
 from trimtab.settings.schema import Settings
 
 FRESH_FOR_S = 5
-REST_FACTOR = 10  # A later reading is followed by a rest this many times as long, since a proxy may share the process.
+IDLE_FOR_S = 10
 FIRST_WAIT_S = 1.0
 
 logger = logging.getLogger(__name__)
@@ -21,7 +21,15 @@ logger = logging.getLogger(__name__)
 class LiveReport:
     """It reads in a thread of its own, and only while somebody looks at the report."""
 
-    def __init__(self, places: Places, environ: Mapping[str, str], settings: Settings) -> None:
+    def __init__(
+        self,
+        places: Places,
+        environ: Mapping[str, str],
+        settings: Settings,
+        idle_s: Callable[[], float] = lambda: math.inf,
+    ) -> None:
+        """`idle_s` says for how long a proxy in this process has had no request. Later readings wait for a pause."""
+        self._idle_s = idle_s
         self.source = ReportSource(places, environ, settings, may_fork=False)
         self.version = 0  # It grows whenever the figures may have changed, and is 0 until there are any.
         self.done_share = 0.0  # So much of the logs has been read for what each thing cost.
@@ -36,16 +44,15 @@ class LiveReport:
     def refresh(self) -> None:
         """Start to read what is new. The first call waits a moment, in which a few logs are read whole."""
         with self._starting:
-            if self.is_reading or time.monotonic() < self._fresh_until:
+            is_first, is_due = self._thread is None, time.monotonic() >= self._fresh_until
+            if not is_first and (self.is_reading or not is_due or self._idle_s() < IDLE_FOR_S):
                 return
-            is_first = self._thread is None
-            self._thread = threading.Thread(target=self._read, args=(is_first,), name="trimtab report", daemon=True)
+            self._thread = threading.Thread(target=self._read, name="trimtab report", daemon=True)
             self._thread.start()
         if is_first:
             self._thread.join(FIRST_WAIT_S)
 
-    def _read(self, is_first: bool) -> None:
-        started = time.monotonic()
+    def _read(self) -> None:
         try:
             # The list of sessions has named the files that fail.
             self.source.read_totals(lambda path, error: None)
@@ -56,5 +63,4 @@ class LiveReport:
             self.source.save()
         except Exception:
             logger.exception("The report could not be brought up to date")
-        rest_s = 0 if is_first else REST_FACTOR * (time.monotonic() - started)
-        self.done_share, self._fresh_until = 1, time.monotonic() + max(rest_s, FRESH_FOR_S)
+        self.done_share, self._fresh_until = 1, time.monotonic() + FRESH_FOR_S

@@ -82,7 +82,10 @@ class Proxy:
         self.limits_of: LimitsFinder = default_limits
         self._service, self._routes, self._on_turn, self._owner_of = service, routes, on_turn, owner_of
         self._own_headers = ("host", "expect", *own_headers)
-        self._open_requests = 0
+        self._open_requests, self._last_ended_at = 0, time.monotonic()
+
+    def idle_s(self) -> float:
+        return 0 if self._open_requests else time.monotonic() - self._last_ended_at
 
     def mount(self, app: web.Application) -> None:
         """It takes every path that has no route yet."""
@@ -102,6 +105,7 @@ class Proxy:
             return await self._answer(request)
         finally:
             self._open_requests -= 1
+            self._last_ended_at = time.monotonic()
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         path = request.path.rstrip("/")
