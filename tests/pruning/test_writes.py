@@ -41,6 +41,17 @@ def test_a_write_left_alone_becomes_a_receipt_of_what_was_done(keeps_roles):
     assert set(CONTENT.split("\n")) <= set(hidden)
 
 
+@pytest.mark.parametrize("key", ["old_string", "oldText"])
+def test_the_receipt_of_an_edit_says_where_in_the_file_it_was_made(key):
+    loop = Loop(compact_writes=True)
+    loop.run(
+        call("Edit", file_path="Makefile", **{key: f"lint:\n\truff check src tests scripts benchmarks\n{CONTENT}"}),
+        "ok",
+    )
+    (receipt,) = settled(loop)
+    assert f'- Edit wrote to Makefile at {key}="lint:\\n\\truff check src tests scripts benc…"; the' in receipt.text
+
+
 def test_by_default_a_write_stays():
     loop = Loop()
     loop.run(made := write(), "File created.")

@@ -11,6 +11,7 @@ from trimtab.pruning.snapshot import Snapshot
 SHOWN_ARGUMENTS = 3
 SHORT_ARGUMENT_CHARS = 40
 _MAIN_ARGUMENTS = "command cmd file_path filePath notebook_path pattern query path url glob input"
+_REPLACED_ARGUMENTS = ("old_string", "oldString", "old_str", "oldText")
 _UNSHOWN_ARGUMENTS = frozenset({"content", "old_string", "new_string", "prompt", "description"})
 
 
@@ -49,8 +50,18 @@ def describe(call: Call, most_chars: int) -> str:
     texts = {key: value if isinstance(value, str) else json.dumps(value) for key, value in arguments.items()}
     main = [key for key in _MAIN_ARGUMENTS.split() if key in texts]
     short = [key for key, text in texts.items() if len(text) <= SHORT_ARGUMENT_CHARS and key not in _UNSHOWN_ARGUMENTS]
-    shown = []
-    for key in list(dict.fromkeys(main + short))[:SHOWN_ARGUMENTS]:
-        text = texts[key] if len(texts[key]) <= most_chars else f"{texts[key][:most_chars]}…"
-        shown.append(f"{key}={json.dumps(text, ensure_ascii=False) if isinstance(arguments[key], str) else text}")
-    return " ".join([call.name, *shown])
+    keys = list(dict.fromkeys(main + short))[:SHOWN_ARGUMENTS]
+    return " ".join([call.name, *(_argument(key, arguments[key], most_chars) for key in keys)])
+
+
+def describe_write(call: Call, paths: Iterable[str]) -> str:
+    """The files that a call wrote. For an edit, the start of the text that it replaced says where in the file."""
+    arguments, action = arguments_of(call), f"{call.name} wrote to {', '.join(dict.fromkeys(paths))}"
+    key = next((key for key in _REPLACED_ARGUMENTS if arguments.get(key)), None)
+    return f"{action} at {_argument(key, arguments[key], SHORT_ARGUMENT_CHARS)}" if key else action
+
+
+def _argument(key: str, value: object, most_chars: int) -> str:
+    text = value if isinstance(value, str) else json.dumps(value)
+    text = text if len(text) <= most_chars else f"{text[:most_chars]}…"
+    return f"{key}={json.dumps(text, ensure_ascii=False) if isinstance(value, str) else text}"

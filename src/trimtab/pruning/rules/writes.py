@@ -101,7 +101,7 @@ def _excerpt(call: Call, output: Output, reply: Message, price: float, snapshot:
 
 def _entry(call: Call, output: Output, kept_text: str, result: Message, snapshot: Snapshot) -> Iterator[str]:
     if written := output.action.written:
-        action = f"{call.name} wrote to {', '.join(dict.fromkeys(written))}"
+        action = receipt_text.describe_write(call, written)
     else:
         action = receipt_text.describe(call, snapshot.settings.receipt_arg_chars)
     yield f"- {action}; the arguments had {len(call.arguments)} characters" + (", among them:" if kept_text else ".")
