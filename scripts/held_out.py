@@ -5,7 +5,8 @@
 
 The repositories are dealt into groups. Each session is replayed as `trimtab replay` does it, with a judge that was
 fitted on the other groups. With `--choose`, several values of the schedule's constants are tried, and each group is
-scored with the values that did best on the other groups.
+scored with the values that did best on the other groups. The values that did best on all groups are named too, and
+those are the ones to ship.
 
 A session's repository is its working folder, unless `--sources` names a table with the columns `file` and `repo`.
 """
@@ -15,7 +16,8 @@ import csv
 import sys
 import tempfile
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
@@ -29,7 +31,11 @@ from trimtab.settings.schema import Settings
 
 GROUPS = 4
 MISS_WEIGHT = 2  # In choosing constants, one point of `intact` is worth this many points of `bill`.
-SCALED_TOGETHER = (("need_written_tokens", "need_cached_tokens"), ("horizon_base", "horizon_per_step", "horizon_most"))
+SCALED_TOGETHER = {
+    "the cost of a need": ("need_written_tokens", "need_cached_tokens"),
+    "the horizon": ("horizon_base", "horizon_per_step", "horizon_most"),
+}
+PRESENT = "the present constants"
 FACTORS = (0.7, 1.4)
 
 
@@ -42,13 +48,14 @@ class Outcome(NamedTuple):
     intact_replies: int
 
 
-def candidate_policies() -> list[Policy]:
-    """The present constants, and those with the cost of a need or the horizon lower or higher."""
+def candidate_policies() -> dict[str, Policy]:
+    """By name: the present constants, and those with the cost of a need or the horizon lower or higher."""
     present = Policy()
-    scaled = (
-        {name: getattr(present, name) * factor for name in names} for names in SCALED_TOGETHER for factor in FACTORS
-    )
-    return [present, *(structs.replace(present, **values) for values in scaled)]
+    candidates = {PRESENT: present}
+    for (subject, names), factor in product(SCALED_TOGETHER.items(), FACTORS):
+        values = {name: getattr(present, name) * factor for name in names}
+        candidates[f"{subject} times {factor}"] = structs.replace(present, **values)
+    return candidates
 
 
 def deal(repositories: Sequence[str]) -> list[int]:
@@ -66,17 +73,32 @@ def figures(outcomes: Iterable[Outcome]) -> tuple[float, float]:
     return sum(pruned) / sum(plain), sum(intact) / sum(dependent) if sum(dependent) else 1
 
 
-def chosen_elsewhere(by_policy: Sequence[Sequence[Outcome]]) -> list[Outcome]:
+def best_policy(by_policy: Mapping[str, Sequence[Outcome]], without_group: int | None = None) -> str:
+    def loss(name: str) -> float:
+        bill, intact = figures(outcome for outcome in by_policy[name] if outcome.group != without_group)
+        return bill - MISS_WEIGHT * intact
+
+    return min(by_policy, key=loss)
+
+
+def chosen_elsewhere(by_policy: Mapping[str, Sequence[Outcome]]) -> list[Outcome]:
     """Each group's outcomes under the policy that did best on the other groups."""
+    for name, outcomes in by_policy.items():
+        print("With {}, bill is {:.3f} and intact is {:.3f}.".format(name, *figures(outcomes)))
     chosen = []
-    for group in sorted({outcome.group for outcome in by_policy[0]}):
-        others = [figures(outcome for outcome in outcomes if outcome.group != group) for outcomes in by_policy]
-        losses = [bill - MISS_WEIGHT * intact for bill, intact in others]
-        best = losses.index(min(losses))
-        chosen += [outcome for outcome in by_policy[best] if outcome.group == group]
-        if len(by_policy) > 1:
-            print(f"Group {group + 1} is scored with candidate {best + 1}.", file=sys.stderr)
+    for group in sorted({outcome.group for outcome in by_policy[PRESENT]}):
+        name = best_policy(by_policy, without_group=group)
+        print(f"Group {group + 1} is scored with {name}.")
+        chosen += [outcome for outcome in by_policy[name] if outcome.group == group]
+    print(f"On all groups, the best choice is {best_policy(by_policy)}.\n")
     return chosen
+
+
+def replayed(session: FileSession, group: int, variants: Mapping[str, Settings]) -> Iterator[tuple[str, Outcome]]:
+    for name, replay in zip(variants, replays(session, list(variants.values()), lambda: None), strict=True):
+        if replay.plain.cost:
+            counts = replay.dependent_replies, replay.intact_replies
+            yield name, Outcome(session.facts.agent, group, replay.plain.cost, replay.pruned.cost, *counts)
 
 
 def print_table(outcomes: Sequence[Outcome]) -> None:
@@ -110,25 +132,21 @@ def main() -> None:
     groups = deal(repositories_of([session for session, _ in found], arguments.sources))
     if len(set(groups)) < 2:
         sys.exit("This needs sessions of 25 results or more from at least two repositories.")
-    policies = candidate_policies() if arguments.choose else [Policy()]
-    by_policy: list[list[Outcome]] = [[] for _ in policies]
+    policies = candidate_policies() if arguments.choose else {PRESENT: Policy()}
+    by_policy: dict[str, list[Outcome]] = {name: [] for name in policies}
     with tempfile.TemporaryDirectory() as folder:
         for group in sorted(set(groups)):
+            print(f"Fitting and replaying group {group + 1}.", file=sys.stderr)
             parameters = fit_judge.fit([sample for (_, sample), own in zip(found, groups, strict=True) if own != group])
-            variants = []
-            for number, policy in enumerate(policies):
+            variants = {}
+            for number, (name, policy) in enumerate(policies.items()):
                 path = Path(folder, f"{group}-{number}.json")
                 fit_judge.write(structs.replace(parameters, policy=policy), path)
-                variants.append(Settings(parameters_file=str(path), compact_writes=arguments.compact_writes))
+                variants[name] = Settings(parameters_file=str(path), compact_writes=arguments.compact_writes)
             for session in (session for (session, _), own in zip(found, groups, strict=True) if own == group):
-                for outcomes, replay in zip(by_policy, replays(session, variants, lambda: None), strict=True):
-                    costs, counts = (
-                        (replay.plain.cost, replay.pruned.cost),
-                        (replay.dependent_replies, replay.intact_replies),
-                    )
-                    if replay.plain.cost:
-                        outcomes.append(Outcome(session.facts.agent, group, *costs, *counts))
-    print_table(chosen_elsewhere(by_policy))
+                for name, outcome in replayed(session, group, variants):
+                    by_policy[name].append(outcome)
+    print_table(chosen_elsewhere(by_policy) if arguments.choose else by_policy[PRESENT])
 
 
 if __name__ == "__main__":

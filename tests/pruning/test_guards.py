@@ -65,9 +65,9 @@ def test_the_latest_read_of_a_file_that_is_being_edited_stays(read, edit):
     loop = Loop(soft_limit=20000)
     earlier, latest = loop.run(read, listing("earlier")), loop.run(read, listing("latest"))
     namesake = loop.read(listing("namesake"), "/repo/tests/totals.py")
-    for _ in range(3):
+    for _ in range(4):
         loop.run(edit(), "done")
-        press(loop)
+        press(loop, 6)
     assert loop.is_whole(latest) and loop.assessment(latest).reason == "being_edited"
     assert not loop.is_whole(earlier) and not loop.is_whole(namesake)
 

@@ -26,12 +26,16 @@ def test_fourteen_large_reads_end_a_quarter_smaller_with_the_newest_whole(output
     assert 1 <= len(loop.rewrites) <= 3
 
 
-@pytest.mark.parametrize("limit", [{"soft_limit": 30000}, {"window": 40000}, {"window": 40000, "soft_limit": "100%"}])
-def test_over_the_limit_one_batch_makes_room_for_many_requests(limit):
+@pytest.mark.parametrize(
+    ("limit", "least_steps"),
+    [({"soft_limit": 30000}, 5), ({"window": 40000}, 3), ({"window": 40000, "soft_limit": "100%"}, 3)],
+)
+def test_over_the_limit_one_batch_makes_room_for_many_requests(limit, least_steps):
+    """All of this output is valuable, so a batch at the window settles for less room."""
     loop = Loop(**limit)
     for n in range(40):
         loop.read(code(n, 150))
-    assert loop.rewrites and min(b - a for a, b in pairwise(loop.rewrites)) >= 5
+    assert 0 < len(loop.rewrites) <= 5 and min(b - a for a, b in pairwise(loop.rewrites)) >= least_steps
     assert max(loop.sizes) < 40000
 
 
@@ -44,6 +48,7 @@ def test_below_the_limit_no_rewrite_is_made_that_would_not_pay():
 
 def test_a_rewrite_that_pays_is_made_below_the_limit_and_does_pay():
     loop = Loop(SHORT_CACHE)
+    loop.idle(10)
     loop.run(call("bash", command="make"), listing("build", 2000))
     loop.idle(2)
     assert loop.send() and loop.reason == "pays"
@@ -75,7 +80,7 @@ def test_a_session_that_pauses_waits_longer_for_a_rewrite_that_pays():
         loop.idle(20)
         loop.send(pause_s)
         for n in range(60):
-            loop.step((call("bash", command=f"make {n}"), listing(f"part{n}", 60)), said=prose(n, 12))
+            loop.step((call("bash", command=f"make {n}"), listing(f"part{n}", 150)), said=prose(n, 4))
         return loop.rewrites[0]
 
     assert first_rewrite(299) < first_rewrite(301)
@@ -134,6 +139,7 @@ def test_a_new_result_that_can_fit_is_shown_whole():
 @pytest.mark.parametrize("binds", [False, True])
 def test_lost_reasoning_counts_as_a_cost_of_a_rewrite(binds):
     loop = Loop(SHORT_CACHE, capabilities=HostCapabilities(binds_reasoning=binds), drop_old_reasoning=False)
+    loop.idle(8)
     for n in range(5):
         loop.run(call("bash", command="make"), "ok", blocks=[Reasoning(prose(n))])
     loop.run(call("bash", command="make"), listing("build", 500))

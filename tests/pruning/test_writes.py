@@ -85,7 +85,7 @@ def test_the_newest_write_of_a_file_that_is_being_worked_on_stays():
     first, second = write(content=listing("first")), write()
     for made in first, second, call("Edit", file_path="src/notes.py", old_string="a", new_string="b"):
         loop.run(made, "ok")
-    settled(loop, 10)
+    settled(loop, 6)
     assert not is_in_view(first, loop) and is_in_view(second, loop)
     loop.read(listing("reread"), "src/notes.py")
     settled(loop, 2)
@@ -101,6 +101,7 @@ def test_a_receipt_says_that_a_write_failed():
 
 def test_a_spent_write_alone_can_pay_and_a_person_can_bring_it_back():
     loop = Loop(SHORT_CACHE, compact_writes=True, apply_for_real=True)
+    loop.idle(10)
     loop.run(made := call("bash", command=f"cat <<'EOF'\n{listing('script', 400)}\nEOF"), "ok")
     loop.idle(12)
     (change,) = loop.pruned(Reason.SPENT_WRITE)

@@ -31,15 +31,19 @@ class RewriteCosts:
         prices = cache.prices(snapshot.input.model)
         self.is_cold = cache.is_cold(snapshot.input.now, snapshot.input.model)
         hit = max(prices.hit, MIN_HIT_PRICE)
+        self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
+        repayment_requests = self._premium / hit  # Freeing a token for so many requests repays rewriting one.
         # Where hits are very cheap, only a long session repays a rewrite, and the usual cap would rule that out.
-        longest = max(policy.horizon_most, policy.repayment_horizons * (prices.write - prices.hit) / hit)
+        longest = max(policy.horizon_most, policy.repayment_horizons * repayment_requests)
         horizon = min(policy.horizon_base + policy.horizon_per_step * snapshot.step, longest)
         if cache.longest_pause_s > prices.ttl_s:
             horizon *= policy.pausing_share
         self._read_cost = horizon * prices.hit
-        self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
         self._need_cost = policy.need_written_tokens * prices.write + policy.need_cached_tokens * hit
-        line_horizon = policy.line_horizon if prices.write > 1 else max(policy.short_line_horizon, self._premium / hit)
+        if prices.write > 1:
+            line_horizon = min(policy.line_horizon, policy.line_repayments * repayment_requests)
+        else:
+            line_horizon = max(policy.short_line_horizon, repayment_requests)
         # This is what keeping one token costs, as a share of the cost of one need.
         self.price = (prices.write + line_horizon * hit) / self._need_cost
 

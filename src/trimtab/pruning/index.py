@@ -66,6 +66,7 @@ class ResultIndex:
         # For each answer of the newest step which says that a file is unchanged, this gives the read that it means.
         self.unchanged_answers: dict[str, str] = {}
         self.reread_steps: dict[str, int] = {}  # by origin; the model last asked for that read again in this step
+        self.cut_steps: dict[str, int] = {}  # by origin; pruning last cut that message in this step
         self._output_tokens = [0]  # For each step, this is the estimated size of all results up to it.
         self._position = self._changes_read = 0
         self._open_calls = OpenCalls()
@@ -149,6 +150,7 @@ class ResultIndex:
                 self.reread_steps[message.origin] = self.step
             elif change.reason in PRUNING:
                 self._cuts[message.origin, message.text] = change
+                self.cut_steps[message.origin] = self.step
             if message.origin in self.arrival_of:
                 continue
             if message.source is not Source.RECEIPT:

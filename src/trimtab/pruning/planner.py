@@ -60,13 +60,10 @@ class CutPlanner:
     def guesses(self, start: int, price: float) -> dict[int, Effect]:
         """What the cuts of text would probably do, by position. No line is scored for this."""
         snapshot, policy, sizes = self.snapshot, self.snapshot.policy, self.snapshot.sizes
-        tokens = {at: sizes.tokens(result) for at, result in self.candidates(start) if self._is_whole(result)}
+        tokens = {at: self._guessed_share(result) * sizes.tokens(result) for at, result in self.candidates(start)}
         for step in self._spent_steps(start):
-            tokens[step.start] = sizes.tokens(step.reply) - sizes.reasoning_tokens(step.reply)
-        guesses = {}
-        for at, size in tokens.items():
-            freed = policy.guessed_share * size
-            guesses[at] = Effect(freed, policy.guessed_risk_share * freed * price)
+            tokens[step.start] = policy.guessed_share * (sizes.tokens(step.reply) - sizes.reasoning_tokens(step.reply))
+        guesses = {at: Effect(freed, policy.guessed_risk_share * freed * price) for at, freed in tokens.items()}
         for cut in [*images.cuts(snapshot, start, GuardOverride.NONE, {}), *reminders.cuts(snapshot, start)]:
             guesses[cut.start] = Effect(cut.freed_tokens + guesses.get(cut.start, Effect()).freed_tokens)
         return guesses
@@ -83,8 +80,13 @@ class CutPlanner:
         steps = steps_from(self.snapshot.messages, start) if self.snapshot.settings.compact_writes else ()
         return (step for step in steps if writes.is_spent(step, self.snapshot))
 
-    def _is_whole(self, result: Message) -> bool:
-        return self.snapshot.log.whole(result) is result
+    def _guessed_share(self, result: Message) -> float:
+        """Lines lose worth with age, so a trim can be cut further the more of its life has passed since it was made."""
+        snapshot = self.snapshot
+        if snapshot.log.whole(result) is result:
+            return snapshot.policy.guessed_share
+        steps_since = snapshot.step - snapshot.index.cut_steps.get(result.origin, snapshot.step)
+        return snapshot.policy.retrim_share * steps_since / max(snapshot.age(result), 1)
 
     def _unguarded_results(self, start: int, override: GuardOverride) -> list[tuple[int, Message]]:
         if (start, override) not in self._unguarded:

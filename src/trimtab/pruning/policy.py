@@ -9,27 +9,29 @@ from msgspec import Struct
 
 class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     # The number of requests still to come is a guess. A session that has lasted long is likely to last longer.
-    horizon_base: float = 12
-    horizon_per_step: float = 1
-    horizon_most: float = 40
-    repayment_horizons: float = 1.4  # The cap is at least this many times the requests that repay rewriting a token.
+    horizon_base: float = 5
+    horizon_per_step: float = 1.3
+    horizon_most: float = 42
+    repayment_horizons: float = 3  # The cap is at least this many times the requests that repay rewriting a token.
     # After one long pause trimtab expects another, which makes a rewrite free, so the horizon shrinks to this share.
-    pausing_share: float = 0.6
+    pausing_share: float = 0.4
     # A line is weighed against this many requests. Its chance of being used grows with the session's length just as
     # its cost does, so the guess above would only add noise here.
     line_horizon: float = 45
+    # Where a rewrite is soon repaid, the next one comes sooner. So that number is at most this many repayments.
+    line_repayments: float = 2.1
     # Where writing the cache costs no more than uncached input, rewrites are frequent. A doubtful line can then wait
     # for a later batch, and is weighed against only this many requests, or as many as repay a rewrite.
-    short_line_horizon: float = 13
+    short_line_horizon: float = 10
 
     # A need costs as much as writing and reading so many tokens. Fetching costs less, and the rest is for quality.
-    need_written_tokens: float = 11_500
-    need_cached_tokens: float = 245_000
+    need_written_tokens: float = 12_500
+    need_cached_tokens: float = 175_000
     # A token of recent reasoning that a rewrite drops costs this many, since the model thinks some of it again.
     reasoning_price: float = 2
 
-    # A saving is a guess and the lost cache is certain, so the lost cache counts this many times.
-    cost_margin: float = 1.3
+    # A saving is a guess, the lost cache is certain, and a later batch cuts more. So the lost cache counts this often.
+    cost_margin: float = 2
     # The next rewrite pays again for the recent reasoning that this one keeps, and waiting saves that cost once. So
     # that reasoning counts this many times.
     recent_reasoning_margin: float = 4
@@ -38,15 +40,16 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
     # Before any line is scored, a cut is expected to free this share of a result, or of a call's arguments.
     guessed_share: float = 0.75
+    retrim_share: float = 0.6  # Of a result that was trimmed long ago, it is expected to free up to this share.
     guessed_risk_share: float = 0.15  # The cut is expected to lose this share of its saving to needs.
 
-    editing_steps: int = 15  # A file counts as being worked on for this many steps after an edit.
+    editing_steps: int = 10  # A file counts as being worked on for this many steps after an edit.
     restored_steps: int = 20  # What the model has asked to see again stays whole for this many steps.
     spent_write_steps: int = 4  # A write is at least this old before it becomes a receipt.
-    write_need_weight: float = 0.35  # A need of what the model itself wrote counts for this share of one.
+    write_need_weight: float = 0.25  # A need of what the model itself wrote counts for this share of one.
 
     # A batch that is made for room, and not for money, starts at this share of the price, with the safest lines.
     caution: float = 0.4
     lasting_share: float = 0.15  # A batch above the soft limit is made only if it frees this share of the prompt.
-    gentle_room_steps: int = 15  # A batch at the window makes room for this many ordinary steps if that is cheap,
-    firm_room_steps: int = 5  # and otherwise for this many.
+    room_steps: int = 15  # A batch at the window makes room for this many ordinary steps if that is cheap.
+    room_decay: float = 0.6  # With each further rise of the price, it settles for this share of that room.

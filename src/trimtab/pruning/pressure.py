@@ -79,7 +79,7 @@ def to_fit(planner: CutPlanner, price: float, used_tokens: int) -> Sequence[Cut]
         available = snapshot.sizes.total(result for _, result in planner.candidates(0, override))
         if excess > available + planner.tokens_besides_results(override):
             continue
-        if freed_tokens(cuts_at(0, override)) >= excess + policy.gentle_room_steps * growth:
+        if freed_tokens(cuts_at(0, override)) >= excess + policy.room_steps * growth:
             return cuts_at(0, override)  # The search below would end here too, after several more passes.
         if freed_tokens(cuts_at(RUNGS, override)) >= excess:
             break
@@ -90,7 +90,7 @@ def to_fit(planner: CutPlanner, price: float, used_tokens: int) -> Sequence[Cut]
     most_room = FIRM_DEPTH * (freed_tokens(cuts_at(RUNGS, override)) - excess)
 
     def goal(rung: int) -> float:
-        steps = policy.gentle_room_steps if rung < GENTLE_RUNGS else policy.firm_room_steps
+        steps = policy.room_steps * policy.room_decay ** max(rung + 1 - GENTLE_RUNGS, 0)
         return excess + min(steps * growth, most_room)
 
     return _cheapest(lambda rung: cuts_at(rung, override), goal)

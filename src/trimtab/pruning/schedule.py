@@ -99,7 +99,9 @@ def profitable_cuts(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
     if costs.is_cold:
         # Any position is free now, but further back only what was never cut is worth the time that it takes.
         reasoned = (at for at, message in enumerate(snapshot.messages) if message.has_reasoning)
-        start = earliest = min([earliest, next(reasoned, earliest), *planner.guesses(0, costs.price)])
+        messages, guessed_places = snapshot.messages, planner.guesses(0, costs.price)
+        uncut = (at for at in guessed_places if snapshot.log.whole(messages[at]) is messages[at])
+        start = earliest = min([earliest, next(reasoned, earliest), *uncut])
     else:
         guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price))
         start = guessed.start if guessed else len(snapshot.messages)

@@ -18,8 +18,8 @@ from trimtab.pruning.judge.parameters import Judge
 
 # The trees learn from what models quote. These worths stand for what models use without quoting it.
 ERROR_WORTH = 0.1
-DEFINITION_WORTH = 0.004
-PATH_WORTH = 0.004
+DEFINITION_WORTH = 0.002
+PATH_WORTH = 0.002
 REPORT_WORTH = 0.01  # Each line of a subagent's answer has this worth, since the answer is a summary already.
 ERRORS_AT_EACH_END = 4
 SERIES_WORTH = 3  # Lines or names that differ only in their numbers are together worth this many of them.

@@ -16,9 +16,11 @@ from trimtab.pruning.rules.cut import Cut
 from trimtab.pruning.snapshot import Snapshot
 
 MIN_FREED_TOKENS = 30
-MIN_FREED_SHARE = 0.2  # A trim must free this share of the result.
+MIN_FREED_SHARE = 0.08  # A trim must free this share of the result. Its batch loses the cache anyway.
 VERDICT_SWING = 3.0  # The remote judge's highest rank multiplies a result's worth by this, and its lowest divides it.
 UNSEEN_WEIGHT = 10  # Where even the newest results must give way, they do so last.
+# A need fetches the whole result back and later prompts carry it, so its cost grows with this power of the size.
+SIZE_POWER, USUAL_RESULT_TOKENS = 0.4, 2500
 PRICE_GRID = 1.1  # Prices are rounded to powers of this, so that a choice made in advance still holds.
 
 
@@ -73,7 +75,7 @@ class Trims:
         if (visible := visible_ranges(result, snapshot.index)) is None:
             return Finding("host_shortened", math.inf)
         scores = snapshot.score(Subject(whole.text, visible, snapshot.index.outputs[result.origin], result.origin))
-        weight = self._weight(result)
+        weight = self._weight(result) * math.pow(whole.tokens / USUAL_RESULT_TOKENS, SIZE_POWER)
         if is_small(result, snapshot, override):
             return Finding("small", scores.worth * weight)
         if snapshot.index.has_later_twin(result):
