@@ -43,7 +43,7 @@ class RewriteCosts:
         if prices.write > 1:
             line_horizon = min(policy.line_horizon, policy.line_repayments * repayment_requests)
         else:
-            line_horizon = max(policy.short_line_horizon, repayment_requests)
+            line_horizon = max(policy.short_line_horizon, policy.short_line_repayments * repayment_requests)
         # This is what keeping one token costs, as a share of the cost of one need.
         self.price = (prices.write + line_horizon * hit) / self._need_cost
 

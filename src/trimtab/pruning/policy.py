@@ -21,8 +21,9 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     # Where a rewrite is soon repaid, the next one comes sooner. So that number is at most this many repayments.
     line_repayments: float = 2.1
     # Where writing the cache costs no more than uncached input, rewrites are frequent. A doubtful line can then wait
-    # for a later batch, and is weighed against only this many requests, or as many as repay a rewrite.
+    # for a later batch, and is weighed against only this many requests, or this share of those that repay a rewrite.
     short_line_horizon: float = 10
+    short_line_repayments: float = 0.6
 
     # A need costs as much as writing and reading so many tokens. Fetching costs less, and the rest is for quality.
     need_written_tokens: float = 12_500
