@@ -3,7 +3,7 @@
 import os
 import secrets
 import signal
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
@@ -51,24 +51,31 @@ async def listening(
     port: int = 0,
     *,
     host: str = LOOPBACK,
-    shutdown_timeout_s: float = SHUTDOWN_TIMEOUT_S,
+    drain: Callable[[], Awaitable[None]] | None = None,
     **runner_options: Any,
 ) -> AsyncIterator[str]:
-    """Serve the app, and give its root address. A client that disconnects cancels its handler."""
+    """Serve the app, and give its root address. A client that disconnects cancels its handler.
+
+    At the end the port is closed first, and the open connections only once `drain` has returned.
+    """
     from aiohttp import web
 
     runner = web.AppRunner(
-        app, access_log=None, handler_cancellation=True, shutdown_timeout=shutdown_timeout_s, **runner_options
+        app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_TIMEOUT_S, **runner_options
     )
     await runner.setup()
     try:
+        site = web.TCPSite(runner, host, port)
         try:
-            await web.TCPSite(runner, host, port).start()
+            await site.start()
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise TrimtabError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
         name = f"[{host}]" if ":" in host else host
         yield f"http://{name}:{runner.addresses[0][1]}"
+        if drain:
+            await site.stop()
+            await drain()
     finally:
         await runner.cleanup()
 

@@ -13,6 +13,7 @@ from trimtab.cli.serving import listening, until_stopped
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.server import Declined, Proxy
 from trimtab.hosts.proxy.upstream import Routes
+from trimtab.hosts.server.draining import Drain
 from trimtab.hosts.server.edit_watch import EditWatch
 from trimtab.hosts.server.mcp_http import McpEndpoint
 from trimtab.hosts.server.owners import Owners
@@ -27,7 +28,6 @@ from trimtab.web.app import add_guarded_page
 from trimtab.web.team_guard import TeamGuard
 
 MAX_CONVERSATIONS, MAX_MESSAGES = 512, 100_000  # A replica keeps this much in memory.
-DRAIN_TIMEOUT_S = 600  # After a signal to stop, a stream may go on for this long.
 NO_OWNER = "The request has no credential, so trimtab cannot tell whose it is."
 
 
@@ -47,14 +47,14 @@ async def run_server(
     service = Service(HOST, settings, shared, Memory(MAX_CONVERSATIONS, MAX_MESSAGES), watch.allows)
     _log_without_content()
     with closing(service), watch.running(), expiring(shared, settings.keep_days):
-        app = _application(service, owners, watch, routes)
-        async with listening(app, port, host=host, shutdown_timeout_s=DRAIN_TIMEOUT_S, auto_decompress=False) as root:
+        app, drain = _application(service, owners, watch, routes)
+        async with listening(app, port, host=host, drain=drain.wait, auto_decompress=False) as root:
             # The line is printed once the signal handlers are in place.
             asyncio.get_running_loop().call_soon(lambda: click.echo(f"trimtab: serving at {root}", err=True))
             await until_stopped()
 
 
-def _application(service: Service, owners: Owners, watch: EditWatch, routes: Routes) -> web.Application:
+def _application(service: Service, owners: Owners, watch: EditWatch, routes: Routes) -> tuple[web.Application, Drain]:
     telemetry = Telemetry(watch)
     app = web.Application(middlewares=[telemetry.middleware])
 
@@ -97,7 +97,7 @@ def _application(service: Service, owners: Owners, watch: EditWatch, routes: Rou
     proxy = Proxy(service, routes, telemetry.ended, owner_of, own_headers)
     proxy.on_begun = telemetry.began
     proxy.mount(app)
-    return app
+    return app, Drain(app, lambda: not proxy.idle_s())
 
 
 async def _only_post(request: web.Request) -> web.Response:

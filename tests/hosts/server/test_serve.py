@@ -1,6 +1,7 @@
 """`trimtab serve` on real PostgreSQL: owners, sign-in, the tools, an outage, and what an operator sees."""
 
 import asyncio
+import http.client
 import json
 import re
 import subprocess
@@ -9,6 +10,8 @@ import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
+from urllib.parse import urlsplit
 
 import pytest
 from mcp import ClientSession
@@ -247,6 +250,13 @@ def test_a_placeholder_key_that_people_share_does_not_make_them_one_owner():
     assert ann != bob and owners.of_request({"x-api-key": "k", "Authorization": "Bearer k"}) == owners.of_key("k")
 
 
+def refuses_connections(replica):
+    try:
+        replica.get("/readyz")
+    except ConnectionError:
+        return True
+
+
 def test_a_replica_that_is_told_to_stop_finishes_its_streams(team, provider):
     go_on = threading.Event()
 
@@ -256,20 +266,31 @@ def test_a_replica_that_is_told_to_stop_finishes_its_streams(team, provider):
         go_on.wait(60)
         handler.wfile.write(b" last")
 
-    def refuses_connections():
-        try:
-            replica.get("/readyz")
-        except OSError:
-            return True
-
     with Replica(team[0], provider.url) as replica, ThreadPoolExecutor() as pool:
         provider.raw, answer = slowly, pool.submit(Agent(replica).post)
         until(lambda: provider.seen)
         replica.process.terminate()
-        until(refuses_connections)
+        until(lambda: refuses_connections(replica))
         time.sleep(1.5)  # A proxy on one's own machine would have given up by now.
         go_on.set()
         assert (answer.result().data, replica.process.wait(60)) == (b"first last", 0)
+
+
+def test_a_replica_that_is_told_to_stop_answers_a_request_that_is_still_arriving(team, provider):
+    messages = [{"role": "user", "content": "Stop here."}]
+    data = json.dumps({"model": "claude-opus-5-5", "max_tokens": 100, "messages": messages}).encode()
+    headers = {"x-api-key": "a key", "anthropic-version": "2023-06-01", "Content-Length": len(data)}
+    with Replica(team[0], provider.url) as replica:
+        with closing(http.client.HTTPConnection(urlsplit(replica.root).netloc, timeout=30)) as connection:
+            connection.request("POST", "/v1/messages", data[:20], headers)
+            replica.get("/healthz")  # Once this is answered, the replica has seen the start of the other request too.
+            replica.process.terminate()
+            until(lambda: refuses_connections(replica))
+            connection.send(data[20:])
+            response = connection.getresponse()
+            assert (response.status, response.headers["Connection"]) == (200, "close")
+            assert b"I have stopped" in response.read()
+        assert replica.process.wait(60) == 0
 
 
 def test_it_starts_only_with_a_secret_and_is_not_ready_before_it_has_read_the_database(team, provider, home):
