@@ -37,6 +37,8 @@ class Plan:
     used_tokens: int = 0  # the estimated prompt before the changes
     limit_tokens: int | None = None  # `soft_limit`, where it is known
     freed_tokens: int = 0
+    # This says what kept each result out of a receipt, by origin, as far as the planning looked.
+    receipt_blockers: Mapping[str, str | None] = field(default_factory=dict, compare=False)
 
 
 @dataclass(frozen=True)

@@ -39,11 +39,13 @@ class Pruner:
         taken = {at for cut in cuts for at in cut.positions}
         if returned := [cut for cut in returned if cut.start not in taken]:
             cuts, reason = [*cuts, *returned], reason if cuts else "reread"
-        self._assessed.blockers.update(planner.receipts.blockers)
         changes = tuple(_as_change(cut, snapshot) for cut in cuts)
-        return Plan(
-            changes, reason, snapshot.size.used_tokens, schedule.soft_limit_tokens(snapshot), freed_tokens(cuts)
-        )
+        used_tokens, limit_tokens = snapshot.size.used_tokens, schedule.soft_limit_tokens(snapshot)
+        return Plan(changes, reason, used_tokens, limit_tokens, freed_tokens(cuts), planner.receipts.blockers)
+
+    def remember(self, plan: Plan) -> None:
+        """Let `assess` tell what a plan has found. Another pruner may have made it, on a copy of the log."""
+        self._assessed.blockers.update(plan.receipt_blockers)
 
     def prepare(self, input: PruneInput) -> None:
         """Score what the next `plan` is likely to need, while the model is answering. That plan stays the same."""

@@ -27,7 +27,7 @@ class Resident:
 
     def planner_copy(self) -> PlannerCopy:
         log, settings = self.session.log, self.session.model_settings
-        if self.planner is None or self.planner.source is not log or self.planner.settings != settings:
+        if self.planner is None or not self.planner.serves(log, settings):
             self.planner = PlannerCopy(log, settings)
         return self.planner
 

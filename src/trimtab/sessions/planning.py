@@ -15,9 +15,12 @@ class PlannerCopy:
     """
 
     def __init__(self, source: Log, settings: Settings) -> None:
-        self.source, self.settings = source, settings
+        self._source, self._settings = source, settings
         self._log, self._lock = Log(), threading.Lock()
         self._pruner = Pruner(self._log, settings)
+
+    def serves(self, source: Log, settings: Settings) -> bool:
+        return self._source is source and self._settings == settings
 
     def plan(self, length: int, prune_input: PruneInput) -> Plan:
         with self._lock:
@@ -31,5 +34,5 @@ class PlannerCopy:
             self._pruner.prepare(prune_input)
 
     def _follow(self, length: int) -> None:
-        for entry in self.source.entries[len(self._log.entries) : length]:
+        for entry in self._source.entries[len(self._log.entries) : length]:
             self._log.append(entry)

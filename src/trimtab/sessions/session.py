@@ -161,7 +161,9 @@ class Session(Persistent):
 
     def dry_run(self) -> Plan:
         """The batch that `pruneNow` would make."""
-        return self._current_pruner().plan(self.prune_input(time.time(), forced=True))
+        plan = self._current_pruner().plan(self.prune_input(time.time(), forced=True))
+        self._current_pruner().remember(plan)
+        return plan
 
     def assessments(self) -> Mapping[str, Assessment]:
         """They are keyed by origin, and each is worked out when it is looked up."""
@@ -213,16 +215,15 @@ class Session(Persistent):
         self.refresh()
         return self._next_edit()
 
-    def due_pruning(
-        self, now: float, incoming_tokens: int = 0, planner: Callable[[PruneInput], Plan] | None = None
-    ) -> tuple[Change, ...]:
+    def due_pruning(self, now: float, planner: Callable[[PruneInput], Plan] | None = None) -> tuple[Change, ...]:
         """The batch that this request should carry. Most often there is none."""
         forced = self.edit_state.prune_requested
         if reason := self.why_not_prune(forced=forced):
             self.last_plan = Plan((), reason)
             return ()
-        prune_input = self.prune_input(now, incoming_tokens, forced=forced)
+        prune_input = self.prune_input(now, forced=forced)
         self.last_plan = plan = (planner or self._current_pruner().plan)(prune_input)
+        self._current_pruner().remember(plan)
         self._refused_tokens = None
         if self.judge:  # Its answers serve a later step.
             self.judge.consult(self.log, self.edit_state.spared, self.edit_state.redactor)

@@ -1,5 +1,6 @@
 """Plays the plugin's part, so that the child's decisions can be tested without DSH."""
 
+import asyncio
 import copy
 import json
 
@@ -43,7 +44,7 @@ class Plugin:
             if step.ask == "in_step":
                 self.rows.start_step()
             self.sync()
-            step = self.mirror.step([])
+            step = asyncio.run(self.mirror.step([]))
             for patch in json.loads(json.dumps(msgspec.to_builtins(step.patches))):
                 self.rows.commit(patch)
                 logged += patch["events"]

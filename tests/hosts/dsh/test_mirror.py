@@ -1,16 +1,22 @@
 """The child's decisions, on logs that the test writes as the plugin would."""
 
+import asyncio
+import threading
 import time
 
+import msgspec
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from tests.formats.dsh.rows import Rows
 from tests.hosts.dsh.plugin import Plugin, history, reading
+from tests.support.build import listing
 from trimtab.context.message import Role, Source
 from trimtab.editing import operations as ops
 from trimtab.hosts.dsh.mirror import NOTICE_LIFETIME_S
 from trimtab.hosts.dsh.protocol import Prompt, StepAnswer
+from trimtab.sessions.planning import PlannerCopy
 from trimtab.sessions.session import Session
 
 MOVES = st.lists(st.tuples(st.sampled_from(["replace", "delete", "rollback", "undo"]), st.integers(0, 40)), max_size=8)
@@ -48,7 +54,7 @@ def test_the_log_comes_to_hold_what_the_page_promised_and_a_new_child_agrees(ver
 def test_nothing_is_offered_between_turns():
     plugin = Plugin(history())
     plugin.do(ops.Replace, plugin.segment("left a"), "New.")
-    assert plugin.mirror.step([]) == StepAnswer()
+    assert asyncio.run(plugin.mirror.step([])) == StepAnswer()
 
 
 def test_a_replayed_question_does_not_pass_for_newly_typed():
@@ -110,9 +116,47 @@ def test_a_request_that_went_out_without_a_queued_edit_is_reported(monkeypatch):
     assert "edit_late" in plugin.session.problems
 
 
+def long_outputs(**settings):
+    rows = Rows()
+    rows.ask("Question.")
+    for name in "abcdefgh":
+        rows.reply(f"Looking {name}.", listing(name))
+    rows.reply("Answer.")
+    plugin = Plugin(rows, **settings)
+    plugin.do(ops.PruneNow)
+    return plugin
+
+
+def test_the_page_goes_on_while_a_batch_is_planned_and_the_batch_spares_what_was_pinned_meanwhile(monkeypatch):
+    plugin, has_pinned, plan = long_outputs(), threading.Event(), PlannerCopy.plan
+    monkeypatch.setattr(PlannerCopy, "plan", lambda *arguments: has_pinned.wait(30) and plan(*arguments))
+    plugin.rows.start_turn()
+    plugin.sync()
+
+    async def pin_during_the_step():
+        step = asyncio.create_task(plugin.mirror.step([]))
+        await asyncio.sleep(0)
+        assert not step.done()
+        plugin.do(ops.Pin, plugin.segment(listing("a")))
+        has_pinned.set()
+        return await step
+
+    for patch in msgspec.to_builtins(asyncio.run(pin_during_the_step()).patches):
+        plugin.rows.commit(patch)
+    plugin.sync()
+    texts = [message.text for message in plugin.session.log.surface]
+    assert listing("a") in texts and listing("b") not in texts
+
+
+def test_the_page_learns_what_kept_a_result_out_of_a_receipt():
+    plugin = long_outputs(compact_quantile=0)
+    assert plugin.run_step()
+    assert "ranked_high" in {one.receipt_blocker for one in plugin.session.assessments().values()}
+
+
 def test_a_fault_in_pruning_does_not_hold_up_edits(monkeypatch):
     plugin = Plugin(history())
-    monkeypatch.setattr(Session, "due_pruning", lambda *arguments: 1 / 0)
+    monkeypatch.setattr(Session, "due_pruning", lambda *arguments, **options: 1 / 0)
     plugin.do(ops.Delete, plugin.segment("left a"))
     assert len(plugin.run_step()) == 1
     assert "ZeroDivisionError" in plugin.session.problems["pruning_refused"]

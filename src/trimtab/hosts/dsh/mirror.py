@@ -4,6 +4,7 @@ DSH's log is the truth. The mirror reads each new event into a `Session`, asks t
 answer into events for the plugin to append. It learns that a change was made only when those events come back.
 """
 
+import asyncio
 import logging
 import time
 from collections.abc import Iterable, Iterator, Sequence
@@ -26,6 +27,8 @@ from trimtab.formats.wire.overflow import Overflow, overflow_in
 from trimtab.hosts.dsh import forks, redaction
 from trimtab.hosts.dsh.prompt import PromptOverride
 from trimtab.hosts.dsh.protocol import StepAnswer, Update
+from trimtab.pruning.plan import Plan
+from trimtab.sessions.planning import PlannerCopy
 from trimtab.sessions.session import Session
 from trimtab.tools.definitions import RESTORE_TOOL
 
@@ -41,6 +44,7 @@ class Mirror:
         self.live = False  # Whether DSH has loaded the session.
         self._notice_ends: dict[str, float] = {}  # The keys are the codes of problems.
         self._redactions: tuple[Redaction, ...] = ()  # The session's log is free of these secrets.
+        self._planner: PlannerCopy | None = None
 
     def restart(self, header: Json) -> None:
         """Forget all events, because the plugin sends them again from the first."""
@@ -72,7 +76,7 @@ class Mirror:
         self._notice_ends[code] = time.time() + NOTICE_LIFETIME_S
         self.session.report(code, detail)
 
-    def step(self, incoming: Iterable[Json]) -> StepAnswer:
+    async def step(self, incoming: Sequence[Json]) -> StepAnswer:
         """The next batch for the coming request: redactions, then each edit by itself, and pruning last."""
         session = self.session
         if not self.reader.turn_open:
@@ -83,9 +87,10 @@ class Mirror:
             if (batch := self._edit(changes)) is not None:
                 return batch
         try:
-            # Keeping roles would log the session's tail again with every batch, which would swell DSH's log.
+            if (plan := await self._plan(incoming)) is None:
+                return await self.step(incoming)
             with self._without_roles():
-                changes = session.due_pruning(time.time(), sum(block_tokens(block_of(block)) for block in incoming))
+                changes = session.due_pruning(time.time(), planner=lambda prune_input: plan)
             write_heartbeat(session)
             return StepAnswer(PatchWriter(self.reader).patches(changes) if changes else [])
         except Exception as error:  # A new child would meet the same fault, and edits would have to wait for it.
@@ -107,6 +112,21 @@ class Mirror:
 
     def has_waiting_edits(self) -> bool:
         return self.session.capabilities.writable and bool(self._waiting_edits())
+
+    async def _plan(self, incoming: Sequence[Json]) -> Plan | None:
+        """Plan in a thread, so that other sessions and the page go on. None means that this one changed meanwhile."""
+        session, log, settings = self.session, self.session.log, self.session.model_settings
+        forced, version = session.edit_state.prune_requested, session.version
+        if reason := session.why_not_prune(forced=forced):
+            return Plan((), reason)
+        if self._planner is None or not self._planner.serves(log, settings):
+            self._planner = PlannerCopy(log, settings)
+        incoming_tokens = sum(block_tokens(block_of(block)) for block in incoming)
+        # Keeping roles would log the session's tail again with every batch, which would swell DSH's log.
+        with self._without_roles():
+            prune_input = session.prune_input(time.time(), incoming_tokens, forced=forced)
+        plan = await asyncio.to_thread(self._planner.plan, len(log.entries), prune_input)
+        return plan if session.version == version else None
 
     def _read(self, rows: Iterable[object]) -> None:
         version, redactor = self.reader.header.version, self.session.edit_state.redactor

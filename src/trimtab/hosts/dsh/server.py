@@ -1,6 +1,7 @@
 """The child's side of the plugin: the sessions that DSH has shown it, and the route for DSH's hooks."""
 
 import hmac
+import inspect
 import json
 from collections.abc import Callable, Mapping, Sequence
 
@@ -99,6 +100,8 @@ class DshHost(Catalog):
             return web.json_response({"resend": True})
         mirror.update(update)
         answer = self._hooks[request.match_info["hook"]](mirror, update)
+        if inspect.isawaitable(answer):
+            answer = await answer
         redaction_count = len(mirror.session.edit_state.redactions)
         return web.json_response({"answer": msgspec.to_builtins(answer), "redactionCount": redaction_count})
 
