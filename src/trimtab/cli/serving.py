@@ -4,7 +4,7 @@ import os
 import secrets
 import signal
 from collections.abc import AsyncIterator, Awaitable, Callable
-from contextlib import asynccontextmanager, suppress
+from contextlib import asynccontextmanager, closing, suppress
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlencode
 
@@ -14,6 +14,8 @@ from trimtab.errors import TrimtabError
 from trimtab.settings.schema import Settings
 
 if TYPE_CHECKING:
+    import asyncio
+
     from aiohttp import web
 
 LOOPBACK = "127.0.0.1"
@@ -58,26 +60,39 @@ async def listening(
 
     At the end the port is closed first, and the open connections only once `drain` has returned.
     """
+    import asyncio
+
     from aiohttp import web
 
     runner = web.AppRunner(
         app, access_log=None, handler_cancellation=True, shutdown_timeout=SHUTDOWN_TIMEOUT_S, **runner_options
     )
     await runner.setup()
+    assert runner.server
     try:
-        site = web.TCPSite(runner, host, port)
         try:
-            await site.start()
+            listener = await asyncio.get_running_loop().create_server(runner.server, host, port)
         except OSError as error:
             cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error
             raise TrimtabError(f"Cannot listen on port {port}: {cause}. Choose another with --port.") from error
-        name = f"[{host}]" if ":" in host else host
-        yield f"http://{name}:{runner.addresses[0][1]}"
+        with closing(listener):
+            name = f"[{host}]" if ":" in host else host
+            yield f"http://{name}:{listener.sockets[0].getsockname()[1]}"
+            await _stop_accepting(listener)
         if drain:
-            await site.stop()
             await drain()
     finally:
         await runner.cleanup()
+
+
+async def _stop_accepting(listener: "asyncio.Server") -> None:
+    """asyncio neither serves nor closes a connection that it accepted just before the listener was closed."""
+    import asyncio
+
+    with suppress(NotImplementedError):  # The event loop of Windows has no readers.
+        for socket in listener.sockets:
+            listener.get_loop().remove_reader(socket)
+    await asyncio.sleep(0)  # The connections that are already accepted are set up in the loop's next turn.
 
 
 async def until_stopped() -> None:

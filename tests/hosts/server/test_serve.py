@@ -10,7 +10,7 @@ import time
 import urllib.request
 import uuid
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 import pytest
@@ -291,6 +291,27 @@ def test_a_replica_that_is_told_to_stop_answers_a_request_that_is_still_arriving
             assert (response.status, response.headers["Connection"]) == (200, "close")
             assert b"I have stopped" in response.read()
         assert replica.process.wait(60) == 0
+
+
+def test_a_connection_that_comes_as_the_port_closes_is_answered_or_refused(team, provider):
+    answered = []
+
+    def connect_until_refused(replica):
+        with suppress(ConnectionError):
+            while True:
+                with closing(http.client.HTTPConnection(urlsplit(replica.root).netloc, timeout=20)) as connection:
+                    connection.request("GET", "/healthz")
+                    answered.append(connection.getresponse().status)
+
+    with Replica(team[0], provider.url) as replica, ThreadPoolExecutor(16) as pool:
+        # An unfinished request keeps the replica running, so that its exit does not end a forgotten connection.
+        with closing(http.client.HTTPConnection(urlsplit(replica.root).netloc)) as unfinished:
+            unfinished.request("POST", "/v1/messages", b"{", {"x-api-key": "a key", "Content-Length": 100})
+            clients = [pool.submit(connect_until_refused, replica) for _ in range(16)]
+            until(lambda: len(answered) > 100)
+            replica.process.terminate()
+            assert [client.exception() for client in clients] == [None] * 16
+        assert (set(answered), replica.process.wait(60)) == ({200}, 0)
 
 
 def test_it_starts_only_with_a_secret_and_is_not_ready_before_it_has_read_the_database(team, provider, home):
