@@ -1,15 +1,16 @@
 PYTHON ?= python3
 BIN := .venv/$(if $(filter Windows_NT,$(OS)),Scripts,bin)
 
-.PHONY: run test lint bench docs screenshots
+.PHONY: run test test-all lint bench docs screenshots
 
 run: .venv/.base
 	$(BIN)/trimtab demo $(ARGS)
 
 # The tests start hundreds of processes, which must not each compile the source. Many of them wait more than they work.
-test: .tools/.installed
+test: SELECTION := -m "not exhaustive"
+test test-all: .tools/.installed
 	$(BIN)/python -m compileall -q src
-	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder $(ARGS)
+	$(BIN)/pytest -n 3 --dist loadscope --no-loadscope-reorder $(SELECTION) $(ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check
@@ -31,8 +32,10 @@ screenshots: .tools/.installed
 	$(BIN)/python -m pip install --quiet --editable .
 	touch $@
 
-.venv/.dev: .venv/.base
-	$(BIN)/python -m pip install --quiet --editable ".[dev]"
+.venv/.dev: pyproject.toml
+	test -d .venv || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet uv
+	$(BIN)/python -m uv pip install --quiet --compile-bytecode --editable ".[dev]"
 	touch $@
 
 .tools/.installed: .venv/.dev scripts/install_tools.py

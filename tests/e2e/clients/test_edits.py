@@ -17,7 +17,12 @@ from tests.support.proxy import Proxy, file_text
 
 SECRET = "sk-live-0f8e7d6c5b4a39281706"
 SUMMARY, OVERRIDE = "SUMMARY: the files were read.", "You are a terse surveyor."
-CASES = [(Claude, None), (Codex, None), (OpenCode, "deepseek/deepseek-v4-pro"), (Pi, "openai/gpt-5.5")]
+CASES = [
+    pytest.param(Claude, None, id="claude"),
+    pytest.param(Codex, None, id="codex"),
+    pytest.param(OpenCode, "deepseek/deepseek-v4-pro", id="opencode", marks=pytest.mark.exhaustive),
+    pytest.param(Pi, "openai/gpt-5.5", id="pi"),
+]
 
 
 class Session:
@@ -61,7 +66,7 @@ def perform(page, op, **fields):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("kind", "model"), CASES, ids=[kind.name for kind, _ in CASES])
+@pytest.mark.parametrize(("kind", "model"), CASES)
 def test_undo_revert_and_redact(kind, model, tmp_path):
     session = Session()
     with Provider(session) as provider, MainPage(provider.url, tmp_path / "trimtab", "--no-enabled") as page:

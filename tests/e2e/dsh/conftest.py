@@ -10,8 +10,14 @@ def model():
         yield model
 
 
-@pytest.fixture(scope="module", params=[NEW, OLD])
+@pytest.fixture(scope="module", params=[NEW, pytest.param(OLD, marks=pytest.mark.exhaustive)])
 def rig(request, tmp_path_factory, model):
+    return Rig(request.param, tmp_path_factory.mktemp("dsh"), model)
+
+
+@pytest.fixture(scope="module", params=[NEW, OLD])
+def rig_of_each_release(request, tmp_path_factory, model):
+    """For the main tests, which even `make test` runs on the old release."""
     return Rig(request.param, tmp_path_factory.mktemp("dsh"), model)
 
 

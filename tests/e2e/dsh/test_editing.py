@@ -236,8 +236,8 @@ PLAYS = [
 
 
 @pytest.fixture(scope="module")
-def outcomes(rig):
-    return perform(rig, PLAYS)
+def outcomes(rig_of_each_release):
+    return perform(rig_of_each_release, PLAYS)
 
 
 @pytest.mark.parametrize("play", PLAYS)

@@ -77,7 +77,9 @@ def test_the_model_was_converted_rightly(server):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize(
+    "api", [api if api == "chat" else pytest.param(api, marks=pytest.mark.exhaustive) for api in APIS]
+)
 def test_three_windows_of_history_go_through_with_no_settings(api, server, tmp_path):
     with Proxy(server, tmp_path) as proxy:
         agent = Reader(proxy, api)

@@ -52,7 +52,7 @@ def visit(browser, language):
     assert errors == []
 
 
-@pytest.fixture(params=LOCALES)
+@pytest.fixture(params=["en", pytest.param("zh", marks=pytest.mark.exhaustive)])
 def visitor(browser, request):
     yield from visit(browser, request.param)
 

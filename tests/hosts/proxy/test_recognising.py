@@ -308,7 +308,7 @@ def test_a_failed_request_is_not_counted(start, proxy, provider):
     assert proxy.ctm("getState")["summary"]["total"]["output"] == 3 * OUTPUT_TOKENS
 
 
-@pytest.mark.parametrize("named", [False, True])
+@pytest.mark.parametrize("named", [False, pytest.param(True, marks=pytest.mark.exhaustive)])
 def test_fifty_conversations_at_once_do_not_mix(named, proxy, provider):
     """They open alike, and the model numbers its calls, so only the results tell them apart."""
     provider.script = lambda seen: Turn("", [Call("read", {"path": f"-{seen.step}"}, id=f"call_step{seen.step + 1}_")])
