@@ -23,9 +23,9 @@ READS, EDIT_STEP = 16, 5
 CASES = [
     (Claude, "claude-opus-5-5", 18_000),
     (Codex, "gpt-6.3-astra", 10_000),
-    (CodexBuiltIn, "gpt-5.5", 10_000),
-    (OpenCode, "deepseek/deepseek-v4-pro", 8_000),
-    (Pi, "anthropic/claude-opus-5-5", 2_000),
+    pytest.param(CodexBuiltIn, "gpt-5.5", 10_000, marks=pytest.mark.exhaustive),
+    pytest.param(OpenCode, "deepseek/deepseek-v4-pro", 8_000, marks=pytest.mark.exhaustive),
+    pytest.param(Pi, "anthropic/claude-opus-5-5", 2_000, marks=pytest.mark.exhaustive),
     (Pi, "deepseek/deepseek-v4-pro", 2_000),
 ]
 SUMMARY = "SUMMARY: sixteen files were read, and all is well."
@@ -61,7 +61,7 @@ def first_marker(seen):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(("kind", "model", "own_tokens"), CASES, ids=[f"{k.__name__}-{m}" for k, m, _ in CASES])
+@pytest.mark.parametrize(("kind", "model", "own_tokens"), CASES)
 def test_a_long_task(kind, model, own_tokens, tmp_path):
     task = Task()
     with Provider(task) as provider:

@@ -78,12 +78,12 @@ def test_the_model_was_converted_rightly(server):
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "api", [api if api == "chat" else pytest.param(api, marks=pytest.mark.exhaustive) for api in APIS]
+    ("api", "windows"), [("chat", 1.5), *(pytest.param(api, 3, marks=pytest.mark.exhaustive) for api in APIS)]
 )
-def test_three_windows_of_history_go_through_with_no_settings(api, server, tmp_path):
+def test_more_history_than_the_window_holds_goes_through_with_no_settings(api, windows, server, tmp_path):
     with Proxy(server, tmp_path) as proxy:
         agent = Reader(proxy, api)
-        while count_tokens(server, "\n".join(agent.outputs)) < 3 * WINDOW_TOKENS:
+        while count_tokens(server, "\n".join(agent.outputs)) < windows * WINDOW_TOKENS:
             agent.read_next()
             response = agent.post()
             assert response.status == 200, (len(agent.outputs), response.data)
