@@ -116,6 +116,7 @@ def test_logs_replay(corpus, folder):
     assert all(0 < one["with_pruning"]["prompt_tokens"] <= one["without_pruning"]["prompt_tokens"] for one in outcomes)
 
 
+@pytest.mark.exhaustive
 def test_every_session_opens_on_the_page_under_the_id_that_stats_gives(corpus):
     with viewing(corpus) as viewer:
         for stats in json_lines("stats", corpus):
@@ -128,6 +129,7 @@ def test_every_session_opens_on_the_page_under_the_id_that_stats_gives(corpus):
 
 
 @pytest.mark.parametrize("folder", COUNTS)
+@pytest.mark.exhaustive
 def test_a_strict_provider_accepts_every_export(corpus, folder):
     checks = {"messages": check_messages, "chat": check_chat, "responses": lambda body: check_responses(body, {})}
 

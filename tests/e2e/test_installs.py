@@ -71,7 +71,10 @@ def git_url_with_uv_on_the_newest_python(repository, folder):
     return folder / "tool" / "trimtab"
 
 
-@pytest.fixture(scope="module", params=[wheel_with_pip, git_url_with_uv_on_the_newest_python])
+@pytest.fixture(
+    scope="module",
+    params=[pytest.param(wheel_with_pip, marks=pytest.mark.exhaustive), git_url_with_uv_on_the_newest_python],
+)
 def installed(request, repository, tmp_path_factory):
     return request.param(repository, tmp_path_factory.mktemp("install"))
 

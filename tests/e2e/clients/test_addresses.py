@@ -95,14 +95,9 @@ def list_a_local_model(provider):
     provider.answer = lambda seen: (200, {"data": [{"id": "local"}]}) if seen.path == "/v1/models" else answer(seen)
 
 
-def as_parameter(case):
-    """`make test` runs the first case of each client."""
-    is_first = case is next(other for other in CASES if other.kind.name == case.kind.name)
-    return pytest.param(case, id=f"{case.kind.name}: {case.name}", marks=() if is_first else pytest.mark.exhaustive)
-
-
 @pytest.mark.timeout(300)
-@pytest.mark.parametrize("case", list(map(as_parameter, CASES)))
+@pytest.mark.exhaustive
+@pytest.mark.parametrize("case", CASES, ids=[f"{case.kind.name}: {case.name}" for case in CASES])
 def test_wrapped_goes_where_bare_goes(case, tmp_path):
     with Provider() as first, Provider() as second:
         list_a_local_model(second)

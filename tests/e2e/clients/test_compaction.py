@@ -54,7 +54,8 @@ class Survey:
 
 @pytest.mark.timeout(900)
 @pytest.mark.parametrize(
-    "case", [pytest.param(case, marks=pytest.mark.exhaustive) if case == "OpenCode" else case for case in CASES]
+    "case",
+    [case if case in ("Claude Code", "Codex") else pytest.param(case, marks=pytest.mark.exhaustive) for case in CASES],
 )
 def test_pruning_comes_before_the_clients_compaction(case, tmp_path):
     kind, model, reads, steps = CASES[case]

@@ -169,6 +169,7 @@ def test_live_and_after_resuming_with_and_without_the_plugin(outcomes, play):
     outcomes[play].check()
 
 
+@pytest.mark.exhaustive
 def test_habits_from_dsh_jev_prune_and_the_hosts_automatic_compaction(rig):
     heartbeat = rig.folder / "heartbeat.json"
     config = {

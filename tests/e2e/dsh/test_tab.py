@@ -98,6 +98,7 @@ def start_conversation(browser, address, model, question, *replies, **options):
     return page, tab
 
 
+@pytest.mark.exhaustive
 def test_a_fork_goes_on_with_the_pin_the_override_and_the_waiting_delete(address, browser, model):
     page, tab = start_conversation(browser, address, model, "Fork me.", read("apple"), read("cherry"), "Both read.")
     cards = tab.locator("article.segment")
@@ -140,6 +141,7 @@ def test_a_fork_goes_on_with_the_pin_the_override_and_the_waiting_delete(address
     assert "In the fork." not in model.requests[-1].text and "of the cherry" not in model.requests[-1].text
 
 
+@pytest.mark.exhaustive
 def test_the_tab_follows_plan_mode_and_a_delete_comes_before_the_presets_compaction(address, browser, model):
     steps = [[read(number) for number in range(5)], read("cherry")]
     page, tab = start_conversation(browser, address, model, "Read them.", *steps, "All read.")
@@ -161,6 +163,7 @@ def test_the_tab_follows_plan_mode_and_a_delete_comes_before_the_presets_compact
     assert "of file 0" in model.compactions[0].text and "of the cherry" not in model.compactions[0].text
 
 
+@pytest.mark.exhaustive
 def test_the_tab_takes_every_click_and_keeps_its_state_while_chat_is_shown(address, browser, model):
     viewport = {"width": 1280, "height": 900}
     page, tab = start_conversation(browser, address, model, "Keep it.", "Kept.", viewport=viewport)

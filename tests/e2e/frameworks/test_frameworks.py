@@ -48,7 +48,9 @@ def run_agent(tmp_path_factory):
         yield run_agent
 
 
-@pytest.mark.parametrize("streams", [False, True], ids=["whole", "streamed"])
+@pytest.mark.parametrize(
+    "streams", [pytest.param(False, marks=pytest.mark.exhaustive), True], ids=["whole", "streamed"]
+)
 @pytest.mark.parametrize(("framework", "api"), ROUTES)
 def test_a_long_task_is_pruned_and_the_model_restores_a_line(run_agent, framework, api, streams):
     with Provider(reading_task, WINDOW_TOKENS) as provider:

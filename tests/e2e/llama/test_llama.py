@@ -19,6 +19,8 @@ WINDOW_TOKENS = 1536
 WORDS = "alder birch cedar 1984 damson elm_42 fir/gorse hazel ivy() juniper larch, maple 0x7f oak pine".split()  # noqa: SIM905
 REPLY_LIMITS = {"messages": "max_tokens", "chat": "max_tokens", "responses": "max_output_tokens"}
 
+pytestmark = pytest.mark.exhaustive
+
 
 @pytest.fixture(scope="module")
 def server():
@@ -77,13 +79,11 @@ def test_the_model_was_converted_rightly(server):
 
 
 @pytest.mark.timeout(900)
-@pytest.mark.parametrize(
-    ("api", "windows"), [("chat", 1.5), *(pytest.param(api, 3, marks=pytest.mark.exhaustive) for api in APIS)]
-)
-def test_more_history_than_the_window_holds_goes_through_with_no_settings(api, windows, server, tmp_path):
+@pytest.mark.parametrize("api", APIS)
+def test_three_windows_of_history_go_through_with_no_settings(api, server, tmp_path):
     with Proxy(server, tmp_path) as proxy:
         agent = Reader(proxy, api)
-        while count_tokens(server, "\n".join(agent.outputs)) < windows * WINDOW_TOKENS:
+        while count_tokens(server, "\n".join(agent.outputs)) < 3 * WINDOW_TOKENS:
             agent.read_next()
             response = agent.post()
             assert response.status == 200, (len(agent.outputs), response.data)
