@@ -86,7 +86,6 @@ def run(postgres, replica_count, disturb):
 
 
 @pytest.mark.timeout(1200)
-@pytest.mark.exhaustive
 def test_nothing_is_lost_or_mixed_and_the_cache_hits_as_with_one_server(postgres):
     def kill_and_restart(replicas, after):
         for replica, requests in zip(replicas, (200, 500, 1100), strict=True):
