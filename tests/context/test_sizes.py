@@ -1,7 +1,7 @@
 import pytest
 from msgspec import structs
 
-from tests.support.build import person, reply
+from tests.support.build import call, listing, person, reply, result
 from tests.support.sizes import Conversation, without_reasoning
 from trimtab.analysis.composition import composition
 from trimtab.context.change import Change, Reason
@@ -110,3 +110,17 @@ def test_a_whole_prompt_gives_the_scale_where_every_request_was_rewritten():
     log.append(Request(tools_tokens=50, usage=Usage(uncached=(log.surface.tokens + 50) * 2)))
 
     assert log.sizes.scale == 2
+
+
+def test_markers_that_gather_in_a_small_window_do_not_lower_the_scale_of_results():
+    log, shown = Log(), None
+    for number in range(8):
+        made = call("read", path=f"part{number}")
+        if shown:
+            marker = shown.with_text("hidden " * 20, id=f"marker{number}")
+            log.append(Change(batch=f"b{number}", reason=Reason.TRIM, span=(shown.id,), messages=(marker,)))
+        log.append(reply("", made))
+        log.append(shown := result(made, listing("part", 100)))
+        log.append(Request(tools_tokens=10, usage=Usage(uncached=log.surface.tokens + 10 + shown.tokens)))
+
+    assert log.sizes.scale == near(2)

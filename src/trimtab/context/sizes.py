@@ -50,6 +50,7 @@ class Sizes:
         self._counted: list[int] = []  # These are the indexes of the requests whose usage is credible.
         self.scale = 1.0  # These are the provider's tokens per estimated token.
         self._guessed_scale = 1.0
+        self._guess_output_share = 0.0  # New results were this share of the prompt that gave the guess.
         self._real = self._estimated = 0
         self._replies: dict[str, _Reply] = {}  # by origin
         self._generated = self._returned = 0.0  # Of the measured replies' reasoning, so much was seen to come back.
@@ -186,17 +187,16 @@ class Sizes:
     def _learn(self, index: int) -> None:
         after, last = self._log.requests[index], self.last_counted()
         self._counted.append(index)
+        before = None if last is None else self._log.requests[last]
+        changes, added = _net_of_withdrawn(self._log.entries[before.position if before else 0 : after.position])
         if not self._replies:  # In a small window nearly every request is pruned, so few growths can be measured.
-            self._guess_scale(after)
-        if last is None:
+            self._guess_scale(after, added)
+        if before is None:
             self._starts.append(index)
             return
-        before = self._log.requests[last]
-        entries = self._log.entries[before.position : after.position]
-        changes, added = _net_of_withdrawn(entries)
         if before.request.model != after.request.model:
             # Another model may have another tokenizer, so what was learned becomes a first guess.
-            self._guessed_scale, self._real, self._estimated = self.scale, 0, 0
+            self._guessed_scale, self._guess_output_share, self._real, self._estimated = self.scale, 0, 0, 0
         elif not changes:
             self._learn_from_growth(before, index, added)
         if changes:
@@ -212,11 +212,17 @@ class Sizes:
             rendered -= sum(self.reasoning_tokens(message, request) for message in applied.hidden)
         return max(rendered, 0)
 
-    def _guess_scale(self, sent: Sent) -> None:
-        """A host that shows the tool definitions shows the whole prompt. Without reasoning, its count gives a scale."""
+    def _guess_scale(self, sent: Sent, added: list[Message]) -> None:
+        """A host that shows the tool definitions shows the whole prompt. Without reasoning, its count gives a scale.
+
+        Results are denser than prose and markers, and their size matters most. So the prompt with most of them counts.
+        """
         estimated = sent.surface_tokens + sent.request.tools_tokens
-        if sent.request.tools_tokens and estimated >= GUESSED_BELOW_TOKENS:
-            scale = _prompt(sent) / estimated
+        if not sent.request.tools_tokens or estimated < GUESSED_BELOW_TOKENS:
+            return
+        share = sum(message.tokens for message in added if message.role is Role.TOOL) / estimated
+        if self._guess_output_share <= share <= 1:  # Above that, the results were cut before they were sent.
+            scale, self._guess_output_share = _prompt(sent) / estimated, share
             self._guessed_scale = scale if MIN_SCALE <= scale <= MAX_SCALE else 1.0
             self._update_scale()
 
