@@ -1,6 +1,8 @@
 """A real model behind llama.cpp's server, which counts with a real tokenizer and refuses a prompt that does not fit.
 
 The model is too small to act as an agent. So the calls in the history are scripted, and it is asked for a few tokens.
+Reading prompts takes nearly all of the time. The three APIs' histories make the same prompts, so the server's own cache
+spares it most of that work after the first.
 """
 
 import json
@@ -18,8 +20,6 @@ FOLDER = Path(__file__).parents[3] / ".tools" / "llama"
 WINDOW_TOKENS = 1536
 WORDS = "alder birch cedar 1984 damson elm_42 fir/gorse hazel ivy() juniper larch, maple 0x7f oak pine".split()  # noqa: SIM905
 REPLY_LIMITS = {"messages": "max_tokens", "chat": "max_tokens", "responses": "max_output_tokens"}
-
-pytestmark = pytest.mark.exhaustive
 
 
 @pytest.fixture(scope="module")
@@ -52,7 +52,7 @@ class Reader(Agent):
 
     def run(self, arguments):
         chooser = random.Random(arguments["path"])
-        self.outputs.append("\n".join(" ".join(chooser.choices(WORDS, k=6)) for _ in range(34)))
+        self.outputs.append("\n".join(" ".join(chooser.choices(WORDS, k=6)) for _ in range(50)))
         return self.outputs[-1]
 
     def read_next(self):
@@ -88,6 +88,7 @@ def test_three_windows_of_history_go_through_with_no_settings(api, server, tmp_p
             response = agent.post()
             assert response.status == 200, (len(agent.outputs), response.data)
             agent.take(json.loads(response.data))
+            agent.say("Go on.")  # Without this, only the Responses API would join the reply and the next call.
 
         results = [s for s in proxy.ctm("getState")["segments"] if s["content"] in agent.outputs]
 
