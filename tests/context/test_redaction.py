@@ -111,3 +111,12 @@ def test_the_operation_scrubs_the_edit_state_and_what_is_typed_later():
     assert session.perform(ops.Redact(session_id="s", text=KEY)).code == "redacted_already"
     session.perform(ops.Reset(session_id="s"))
     assert len(session.edit_state.redactions) == 1
+
+
+@pytest.mark.parametrize("number", ["{:6}→", "{}\t", "{:6}\t", "{}: "])
+@pytest.mark.parametrize("spell", [str, json.dumps])
+def test_a_secret_of_several_lines_is_found_in_a_numbered_read(number, spell):
+    secret = f"first {KEY}\n  second\n3: third"
+    read = "\n".join(number.format(n) + line for n, line in enumerate(f"a\n{secret}\nz".split("\n"), 9))
+    expected = f"{number.format(9)}a\n{number.format(10)}{REDACTED}\n{number.format(13)}z"
+    assert redactor(secret).text(spell(read)) == spell(expected)

@@ -13,7 +13,7 @@ import json
 import re
 import secrets
 from bisect import bisect_right
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 from itertools import accumulate
 from operator import is_
@@ -30,6 +30,7 @@ MAX_SECRET_CHARS = 20_000
 MAX_ESCAPE_DEPTH = 3  # For example, a JSON file inside a shell command inside a call's arguments.
 
 JSON_ESCAPE = re.compile(rb'(\\ud[89ab][0-9a-f]{2}\\ud[c-f][0-9a-f]{2}|\\u[0-9a-f]{4}|\\(?-i:["\\/bfnrt]))', re.I)
+NUMBERED_BREAK = re.compile(r"(\n *+\d{1,9}(?:→|\t|: ))".encode())  # A tool has numbered the line after this break.
 # A provider refuses a request in which one of these fields was changed, and none of them holds free text.
 PROTOCOL_FIELDS = frozenset(
     {"role", "type", "model", "name", "id", "call_id", "tool_call_id", "tool_use_id", "signature", "encrypted_content"}
@@ -102,7 +103,7 @@ class Redactor:
         return bool(self.redactions)
 
     def text(self, text: str) -> str:
-        """A secret is also found where JSON's escapes have changed its spelling."""
+        """A secret is also found where JSON's escapes have changed its spelling, or a tool has numbered its lines."""
         if not self.redactions:
             return text
         data = _encode(text)
@@ -152,28 +153,13 @@ class Redactor:
     def _find(self, data: bytes, escape_depth: int) -> list[Span]:
         if len(data) < self._shortest_bytes:
             return []
-        spans = [span for redaction in self.redactions for span in redaction.find_all(data)]
+        spans = self._find_exact(data) + _find_decoded(data, NUMBERED_BREAK, lambda _: b"\n", self._find_exact)
         if escape_depth and b"\\" in data:
-            spans += self._find_escaped(data, escape_depth)
+            spans += _find_decoded(data, JSON_ESCAPE, _decode_escape, lambda plain: self._find(plain, escape_depth - 1))
         return spans
 
-    def _find_escaped(self, data: bytes, escape_depth: int) -> list[Span]:
-        """Search with one level of escapes decoded, and give the matches' positions in `data`."""
-        written = JSON_ESCAPE.split(data)  # Plain runs and escapes alternate.
-        if len(written) == 1:
-            return []
-        decoded = written.copy()
-        decoded[1::2] = map(_decode_escape, written[1::2])
-        spans = self._find(b"".join(decoded), escape_depth - 1)
-        if not spans:
-            return []
-        written_starts, decoded_starts = (list(accumulate(map(len, parts), initial=0)) for parts in (written, decoded))
-
-        def written_position(position: int) -> int:
-            part = bisect_right(decoded_starts, position) - 1
-            return written_starts[part] + position - decoded_starts[part]
-
-        return [(written_position(start), written_position(end)) for start, end in spans]
+    def _find_exact(self, data: bytes) -> list[Span]:
+        return [span for redaction in self.redactions for span in redaction.find_all(data)]
 
     def _block(self, block: Block) -> Block:
         if isinstance(block, Text | Reasoning):
@@ -210,6 +196,27 @@ class Redactor:
             if key == "arguments":
                 return self.arguments(value)
         return self._json(value, in_arguments=in_arguments or (key in ARGUMENT_FIELDS and isinstance(value, dict)))
+
+
+def _find_decoded(
+    data: bytes, code: re.Pattern[bytes], decode: Callable[[bytes], bytes], find: Callable[[bytes], list[Span]]
+) -> list[Span]:
+    """Search with each match of `code` decoded, and give the positions in `data` of what is found."""
+    written = code.split(data)  # Plain runs and codes alternate.
+    if len(written) == 1:
+        return []
+    decoded = written.copy()
+    decoded[1::2] = map(decode, written[1::2])
+    spans = find(b"".join(decoded))
+    if not spans:
+        return []
+    written_starts, decoded_starts = (list(accumulate(map(len, parts), initial=0)) for parts in (written, decoded))
+
+    def written_position(position: int) -> int:
+        part = bisect_right(decoded_starts, position) - 1
+        return written_starts[part] + position - decoded_starts[part]
+
+    return [(written_position(start), written_position(end)) for start, end in spans]
 
 
 def _are_same(new: Sequence[object], old: Sequence[object]) -> bool:
