@@ -14,6 +14,7 @@ from trimtab.context.message import marker
 from trimtab.pruning.index import Span
 from trimtab.pruning.judge import lines
 from trimtab.pruning.judge.scores import MARK_CHARS, Passage, is_within
+from trimtab.pruning.rules.line_numbers import NumberedRead
 from trimtab.settings.pruning import PruningSettings
 
 HEAD_CHARS, HEAD_SHARE = 600, 0.01
@@ -31,12 +32,17 @@ _MARK = re.compile(
 
 
 def choose(
-    passages: Sequence[Passage], fixed: Iterable[Span], visible: Sequence[Span], length: int, price_per_char: float
+    passages: Sequence[Passage],
+    fixed: Iterable[Span],
+    visible: Sequence[Span],
+    length: int,
+    price_per_char: float,
+    mark_chars: int = MARK_CHARS,
 ) -> tuple[Span, ...]:
     """The ranges that stay of a text of this `length`. The `fixed` ones stay at any price, if they are visible."""
     forced = [Passage(*span, math.inf) for span in fixed if is_within(span, visible)]
     ordered = [*sorted([*passages, *forced]), Passage(length, length, math.inf)]
-    visible_starts, mark_cost = [start for start, _ in visible], MARK_CHARS * price_per_char
+    visible_starts, mark_cost = [start for start, _ in visible], mark_chars * price_per_char
     # For each passage, this names the passage that stays before it if it stays, and whether the text between does.
     links: list[tuple[int, bool]] = []
     best, best_at = 0.0, -1  # This is the best total so far, and the passage that it ends in.
@@ -116,15 +122,24 @@ def json_frame(text: str) -> list[Span]:
     return frame if len(frame) <= MAX_FRAME_PIECES else []
 
 
-def render(text: str, kept: Sequence[Span], origin: str | None, note: str = "") -> str:
-    """The first gap's mark carries the id and the note, unless there is no id."""
+def render(
+    text: str, kept: Sequence[Span], origin: str | None, note: str = "", read: NumberedRead | None = None
+) -> str:
+    """The first gap's mark carries the id and the note, unless there is no id. `read` is given for a numbered text."""
+    if list(kept) == [(0, len(text))]:
+        return text  # Without a gap there is no marker, so the numbers stay too.
     parts, at, line = list[str](), 0, 1
     for start, stop in (*kept, (len(text), len(text))):
+        gap_sign = ""
         if at < start:
             words, before, after = _describe_gap(text, at, start, line, may_be_short=origin is None)
-            parts += before, marker(origin, f"{words}; {note}") if origin else f"[{words}]", after
+            if read and not origin and read.number_at(start):
+                parts.append(before)
+                gap_sign = f"{SHORT_MARK} "  # One mark shows the gap and says where the file goes on.
+            else:
+                parts += before, marker(origin, f"{words}; {note}") if origin else f"[{words}]", after
             origin = None
-        parts.append(text[start:stop])
+        parts.append(read.excerpt(start, stop, gap_sign) if read else text[start:stop])
         line += text.count("\n", at, stop)
         at = stop
     return "".join(parts)

@@ -10,8 +10,8 @@ from trimtab.context.message import Message
 from trimtab.context.tokens import estimate_tokens
 from trimtab.pruning.guards import GuardOverride
 from trimtab.pruning.index import ResultIndex, Span
-from trimtab.pruning.judge.scores import Scores, Subject
-from trimtab.pruning.rules import excerpts, images
+from trimtab.pruning.judge.scores import MARK_CHARS, Scores, Subject
+from trimtab.pruning.rules import excerpts, images, line_numbers
 from trimtab.pruning.rules.cut import Cut
 from trimtab.pruning.snapshot import Snapshot
 
@@ -46,9 +46,21 @@ def visible_ranges(result: Message, index: ResultIndex) -> tuple[Span, ...] | No
     if (change := index.cut_behind(result)) is None:
         return None
     # A redaction may have moved the text since the ranges were recorded.
-    if change.kept is not None and all(whole.text[start:stop] in result.text for start, stop in change.kept[-1:]):
+    if change.kept is not None and all(_shows(result, whole, span, index) for span in change.kept[-1:]):
         return change.kept
     return excerpts.read_back(whole.text, images.without_marker(result))
+
+
+def _shows(result: Message, whole: Message, span: Span, index: ResultIndex) -> bool:
+    if whole.text[slice(*span)] in result.text:
+        return True
+    read = _numbered_read(whole, index)
+    return read is not None and read.excerpt(*span).removeprefix("[") in result.text  # A gap's sign may follow the "[".
+
+
+def _numbered_read(whole: Message, index: ResultIndex) -> line_numbers.NumberedRead | None:
+    is_read = bool(index.outputs[whole.origin].action.viewed)
+    return line_numbers.numbered_read(whole.text, index.lasting_parts(whole.origin)) if is_read else None
 
 
 def is_small(result: Message, snapshot: Snapshot, override: GuardOverride) -> bool:
@@ -99,8 +111,11 @@ class Trims:
         key = per_char, bare, snapshot.note, *lasting
         if key not in scores.excerpts:
             fixed = lasting if bare else [*lasting, *excerpts.ends(text, snapshot.settings), *excerpts.json_frame(text)]
-            kept = excerpts.choose(scores.passages, fixed, visible, len(text), per_char)
-            scores.excerpts[key] = kept, excerpts.render(text, kept, whole.origin, snapshot.note), scores.worth_of(kept)
+            read = _numbered_read(whole, snapshot.index)
+            share, mark_chars = (line_numbers.TEXT_SHARE, line_numbers.MARK_CHARS) if read else (1, MARK_CHARS)
+            kept = excerpts.choose(scores.passages, fixed, visible, len(text), share * per_char, mark_chars)
+            shown = excerpts.render(text, kept, whole.origin, snapshot.note, read)
+            scores.excerpts[key] = kept, shown, scores.worth_of(kept)
         return Excerpt(*scores.excerpts[key])
 
     def _weight(self, result: Message) -> float:
