@@ -35,6 +35,7 @@ SCALED_TOGETHER = {
     "the cost of a need": ("need_written_tokens", "need_cached_tokens"),
     "the horizon": ("horizon_base", "horizon_per_step", "horizon_most"),
 }
+SCALED_WITH_WRITES = {"the weight of a need of a write": ("write_need_weight",)}
 PRESENT = "the present constants"
 FACTORS = (0.7, 1.4)
 
@@ -48,11 +49,11 @@ class Outcome(NamedTuple):
     intact_replies: int
 
 
-def candidate_policies() -> dict[str, Policy]:
-    """By name: the present constants, and those with the cost of a need or the horizon lower or higher."""
-    present = Policy()
+def candidate_policies(compacts_writes: bool = False) -> dict[str, Policy]:
+    """By name: the present constants, and those with one group of them lower or higher."""
+    present, scaled = Policy(), SCALED_TOGETHER | (SCALED_WITH_WRITES if compacts_writes else {})
     candidates = {PRESENT: present}
-    for (subject, names), factor in product(SCALED_TOGETHER.items(), FACTORS):
+    for (subject, names), factor in product(scaled.items(), FACTORS):
         values = {name: getattr(present, name) * factor for name in names}
         candidates[f"{subject} times {factor}"] = structs.replace(present, **values)
     return candidates
@@ -132,7 +133,7 @@ def main() -> None:
     groups = deal(repositories_of([session for session, _ in found], arguments.sources))
     if len(set(groups)) < 2:
         sys.exit("This needs sessions of 25 results or more from at least two repositories.")
-    policies = candidate_policies() if arguments.choose else {PRESENT: Policy()}
+    policies = candidate_policies(arguments.compact_writes) if arguments.choose else {PRESENT: Policy()}
     by_policy: dict[str, list[Outcome]] = {name: [] for name in policies}
     with tempfile.TemporaryDirectory() as folder:
         for group in sorted(set(groups)):

@@ -109,3 +109,52 @@ def test_a_spent_write_alone_can_pay_and_a_person_can_bring_it_back():
     assert loop.session.perform(BringBack(segment_id=segment, session_id="s")).kind == "ok"
     settled(loop, 6)
     assert is_in_view(made, loop)
+
+
+TOKENS_LEFT = "<total_tokens>15000 tokens left</total_tokens>"
+STILL_CURRENT = " (file state is current in your context — no need to Read it back)"
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        f"File created successfully at: src/notes.py{STILL_CURRENT}",
+        f"The file src/notes.py has been updated successfully.\n\n<system-reminder>\n{TOKENS_LEFT}\n</system-reminder>",
+        "Exit code: 0\nWall time: 0.1 seconds\nOutput:\nSuccess. Updated the following files:\nA src/notes.py\n",
+        "Wrote file successfully.",
+        "Successfully replaced 2 block(s) in src/notes.py.",
+    ],
+)
+def test_an_answer_that_only_confirms_the_write_is_not_quoted(answer):
+    loop = Loop(compact_writes=True)
+    loop.run(write(), answer)
+    (receipt,) = settled(loop)
+    assert "- Write wrote to src/notes.py, which worked; " in receipt.text and "It returned" not in receipt.text
+
+
+@pytest.mark.parametrize(
+    "answer",
+    [
+        "The file src/notes.py has been updated successfully. The user modified your proposed changes.",
+        "Wrote file successfully.\n\nLSP errors detected in this file, please fix:\nline 3: no such name",
+        "File created successfully at: src/notes.py.bak",
+        "apply_patch verification failed",
+    ],
+)
+def test_an_answer_that_says_more_is_quoted(answer):
+    loop = Loop(compact_writes=True)
+    loop.run(write(), answer)
+    (receipt,) = settled(loop)
+    assert answer in receipt.text and "which worked" not in receipt.text
+
+
+@pytest.mark.parametrize("tool", ["TodoWrite", "update_plan"])
+def test_a_todo_list_is_spent_once_a_later_one_has_been_accepted(tool):
+    loop = Loop(compact_writes=True)
+    first, second, refused = (call(tool, todos=listing(name).split("\n")) for name in ("one", "two", "three"))
+    loop.run(first, "Plan updated")
+    loop.run(second, "Plan updated")
+    failure = message(Role.TOOL, Source.TOOL, Text("Invalid input"), call_id=refused.id, is_error=True)
+    loop.session.extend([reply("", refused), failure])
+    settled(loop)
+    assert not is_in_view(first, loop) and is_in_view(second, loop)

@@ -59,6 +59,7 @@ _PROGRAMS_BY_KIND = {
 }
 _QUIET_PROGRAMS = frozenset({"cd", "echo", "printf", "pwd", "true"})
 _NOT_BASH = frozenset({"powershell", "pwsh", "writestdin"})
+_TODO_TOOLS = frozenset({"todowrite", "writetodos", "updateplan"})
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "target_file", "file", "filename")
 _PATCHED = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\\"]+)")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\\n]|\\["\\nt])*+")""")
@@ -92,6 +93,11 @@ def is_restore(call: Call) -> bool:
     """Hosts put their own prefix before the tool's name, and Codex calls it from a script."""
     name = tool_key(call.name)
     return name.endswith(("contextrestore", "jevrestore")) or (name == "exec" and "context_restore" in call.arguments)
+
+
+def sets_todo_list(call: Call) -> bool:
+    """Each such call gives the whole list, and so replaces the one before it."""
+    return tool_key(call.name) in _TODO_TOOLS
 
 
 def classify(call: Call) -> Action:

@@ -8,7 +8,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from trimtab.context.calls import Action, Kind, classify
+from trimtab.context.calls import Action, Kind, classify, sets_todo_list
 from trimtab.context.carriers import CarriedKind, CarriedPart, Topic, carried_parts, is_unchanged_stub, reminder_topic
 from trimtab.context.change import PRUNING, Change, Reason
 from trimtab.context.log import Log, Request
@@ -63,6 +63,7 @@ class ResultIndex:
         self.rewrite_step: int | None = None  # The last change came then, not counting the host's own small ones.
         self.reminder_topics: dict[str, Topic] = {}  # by origin, for each reminder that is a message of its own
         self.latest_reminders: dict[Topic, str] = {}  # This gives the origin of the newest reminder on each topic.
+        self.latest_todo_list = ""  # This is the origin of the result of the last call that set the to-do list.
         # For each answer of the newest step which says that a file is unchanged, this gives the read that it means.
         self.unchanged_answers: dict[str, str] = {}
         self.reread_steps: dict[str, int] = {}  # by origin; the model last asked for that read again in this step
@@ -140,6 +141,12 @@ class ResultIndex:
         later = self._latest_by_call.get((output.call.name, output.call.arguments)) if output.call else None
         return later is not None and later != output.origin and self.log.surface.current(later) is not None
 
+    def is_replaced_todo_list(self, output: Output) -> bool:
+        """Whether its call set the to-do list, and a later call that did so is in view."""
+        if not (output.call and sets_todo_list(output.call) and self.log.surface.current(self.latest_todo_list)):
+            return False
+        return self.outputs[self.latest_todo_list].step > output.step
+
     def _apply(self, change: Change, hidden: tuple[Message, ...]) -> None:
         if change.reason not in (Reason.HOST, Reason.REREAD):
             self.rewrite_step = self.step
@@ -181,6 +188,8 @@ class ResultIndex:
         action = classify(call) if call else UNKNOWN_ACTION
         self.outputs[result.origin] = output = Output(result.origin, call, action, self.step, self.turn)
         self._output_tokens[-1] += result.tokens
+        if call and sets_todo_list(call) and not result.is_error:
+            self.latest_todo_list = result.origin
         for path in action.written:
             self._writes[file_name(path)].append(_Touch(_plain(path), output))
         if action.viewed and is_unchanged_stub(result.text):

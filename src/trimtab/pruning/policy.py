@@ -47,7 +47,7 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     editing_steps: int = 10  # A file counts as being worked on for this many steps after an edit.
     restored_steps: int = 20  # What the model has asked to see again stays whole for this many steps.
     spent_write_steps: int = 4  # A write is at least this old before it becomes a receipt.
-    write_need_weight: float = 0.25  # A need of what the model itself wrote counts for this share of one.
+    write_need_weight: float = 0.6  # A need of what the model itself wrote counts for this share of one.
 
     # A batch that is made for room, and not for money, starts at this share of the price, with the safest lines.
     caution: float = 0.4

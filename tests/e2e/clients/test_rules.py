@@ -13,6 +13,7 @@ from tests.support.proxy import file_text
 
 SCREENSHOTS, READS = 4, 14
 RULE = "Write every weight in grams."
+TODO_REMINDER = "been used recently"
 CASES = [  # the client, its model, and the tokens of its fixed start
     (Claude, None, 14_000),
     (Claude, "claude-sonnet-4-6", 26_000),  # On this model, Claude Code puts a folder's rules inside the result.
@@ -85,5 +86,10 @@ def test_every_rule_at_work(kind, model, fixed_tokens, tmp_path):
     assert max(map(image_count, task.steps)) > 2 >= image_count(last)
     replies_in_view = set(re.findall(r"call_step\d+_", before_restore.text))  # Each of them came with reasoning.
     assert sum(unit.is_reasoning for unit in before_restore.prompt) < len(replies_in_view)
+    if kind is not Codex:  # Its script returns no confirmation of the patch.
+        assert ", which worked; " in before_restore.text
+    if model == "claude-sonnet-4-6":  # On this model, Claude Code repeats a reminder of its to-do list.
+        reminded_steps = sum(TODO_REMINDER in json.dumps(seen.history[-1]) for seen in task.steps[:-1])
+        assert 0 < before_restore.text.count(TODO_REMINDER) < reminded_steps
     if kind in (Claude, OpenCode):  # Codex and pi do not load the rules of a subfolder.
         assert all(RULE in seen.text for seen in task.steps[SCREENSHOTS + 3 :])

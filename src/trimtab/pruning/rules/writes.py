@@ -1,4 +1,5 @@
-"""An old step whose large arguments are used up becomes a receipt: a written file, a patch, a script or a brief.
+"""An old step whose large arguments are used up becomes a receipt: a written file, a patch, a script, a brief
+or a to-do list that a later one has replaced.
 
 The whole step leaves. A call with shortened arguments must never stay in the history, because models copy the
 placeholder into their next write.
@@ -8,6 +9,7 @@ from collections.abc import Iterable, Iterator, Mapping
 
 from trimtab.context.calls import Kind, argument_text, arguments_of, tool_key, tool_keys
 from trimtab.context.change import Reason
+from trimtab.context.confirmations import only_confirms
 from trimtab.context.message import Call, Message, Opaque
 from trimtab.context.originals import fenced
 from trimtab.pruning.guards import guard
@@ -19,7 +21,7 @@ from trimtab.pruning.rules.cut import Cut, SurfaceStep, cut_at
 from trimtab.pruning.rules.trims import MIN_FREED_SHARE, MIN_FREED_TOKENS, price_per_char
 from trimtab.pruning.snapshot import Snapshot
 
-_LASTING_KINDS = (Kind.INSTRUCTIONS, Kind.RESTORE, Kind.OTHER)  # An unknown tool's arguments may be a plan or a list.
+_LASTING_KINDS = (Kind.INSTRUCTIONS, Kind.RESTORE, Kind.OTHER)  # An unknown tool's arguments may be a plan.
 _WHOLE_FILE_ARGUMENTS = ("content", "file_text")
 
 
@@ -37,7 +39,8 @@ def _may_leave(result: Message, snapshot: Snapshot) -> bool:
     if guard(result, snapshot) not in (None, "never_prune") or any(type(block) is Opaque for block in result.blocks):
         return False
     output = snapshot.index.outputs[result.origin]
-    if output.call is None or output.action.kind in _LASTING_KINDS or snapshot.index.lasting_parts(result.origin):
+    is_lasting = output.action.kind in _LASTING_KINDS and not snapshot.index.is_replaced_todo_list(output)
+    if output.call is None or is_lasting or snapshot.index.lasting_parts(result.origin):
         return False
     # The editors are on this list by default, and `compact_writes` is the user's word that they may go.
     is_denied = tool_key(output.call.name) in tool_keys(snapshot.settings.never_compact_tools)
@@ -104,7 +107,10 @@ def _entry(call: Call, output: Output, kept_text: str, result: Message, snapshot
         action = receipt_text.describe_write(call, written)
     else:
         action = receipt_text.describe(call, snapshot.settings.receipt_arg_chars)
-    yield f"- {action}; the arguments had {len(call.arguments)} characters" + (", among them:" if kept_text else ".")
+    is_confirmed = only_confirms(result, written)
+    outcome, ending = ", which worked" if is_confirmed else "", ", among them:" if kept_text else "."
+    yield f"- {action}{outcome}; the arguments had {len(call.arguments)} characters{ending}"
     if kept_text:
         yield fenced(kept_text)
-    yield f"It {'failed with' if result.is_error else 'returned'}:\n{fenced(result.text)}"
+    if not is_confirmed:
+        yield f"It {'failed with' if result.is_error else 'returned'}:\n{fenced(result.text)}"
