@@ -201,3 +201,27 @@ def test_no_choice_of_lines_is_better_than_the_one_that_is_made(rows):
 
     best = max(value(spans_of(pieces, flags)) for flags in product([False, True], repeat=len(pieces)))
     assert value(excerpts.choose(passages, (), [(0, length)], length, 1)) == best
+
+
+def with_preamble(status):
+    return f"Chunk ID: 3b0ae9\nWall time: 0.1000 seconds\n{status}\nOriginal token count: 2066\nOutput:\n{prose(0, 40)}"
+
+
+@pytest.mark.parametrize(
+    ("command", "status", "stays"),
+    [
+        ("make test", "Process exited with code 0", True),
+        ("make test", "Process running with session ID 4711", True),
+        ("cat notes", "Process exited with code 1", True),
+        ("cat notes", "Process exited with code 0", False),
+    ],
+)
+def test_of_a_preamble_only_a_status_that_tells_something_stays(command, status, stays):
+    loop, old = trimmed(with_preamble(status), call("exec_command", cmd=command))
+    assert (status in loop.shown(old).split("\n")) == stays
+    assert not re.search("Chunk ID|Wall time|Original token count", loop.shown(old))
+
+
+def test_head_chars_keeps_a_preamble_too():
+    loop, old = trimmed(with_preamble("Process exited with code 0"), call("exec_command", cmd="cat a"), head_chars=200)
+    assert not loop.is_whole(old) and loop.shown(old).startswith(old.text[:150])

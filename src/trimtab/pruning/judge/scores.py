@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trimtab.context.calls import Kind
+from trimtab.context.preamble import preamble_of
 from trimtab.pruning.index import Output, Span
 from trimtab.pruning.judge import lines
 from trimtab.pruning.judge.evidence import Evidence
@@ -72,7 +73,8 @@ def score(subject: Subject, evidence: Evidence, judge: Judge) -> Scores:
     worths.update((span, DEFINITION_WORTH) for span in lines.definition_spans(subject.text, scored_chars))
     for span in () if subject.is_written else _errors(subject, evidence):
         worths[span] += ERROR_WORTH
-    spans = (span for span in sorted(worths) if is_within(span, subject.visible))
+    output_start = preamble.stop if (preamble := preamble_of(subject.text)) else 0
+    spans = (span for span in sorted(worths) if span[0] >= output_start and is_within(span, subject.visible))
     return Scores([Passage(*span, worths[span]) for span in spans], is_superseded)
 
 

@@ -5,8 +5,10 @@ from bisect import bisect_left, bisect_right
 from functools import cached_property
 from typing import NamedTuple
 
+from trimtab.context.calls import Kind
 from trimtab.context.change import Reason
 from trimtab.context.message import Message
+from trimtab.context.preamble import preamble_of
 from trimtab.context.tokens import estimate_tokens
 from trimtab.pruning.guards import GuardOverride
 from trimtab.pruning.index import ResultIndex, Span
@@ -110,13 +112,23 @@ class Trims:
         per_char = price_per_char(text, price, snapshot)
         key = per_char, bare, snapshot.note, *lasting
         if key not in scores.excerpts:
-            fixed = lasting if bare else [*lasting, *excerpts.ends(text, snapshot.settings), *excerpts.json_frame(text)]
+            fixed = lasting if bare else [*lasting, *self._ends(whole), *excerpts.json_frame(text)]
             read = _numbered_read(whole, snapshot.index)
             share, mark_chars = (line_numbers.TEXT_SHARE, line_numbers.MARK_CHARS) if read else (1, MARK_CHARS)
             kept = excerpts.choose(scores.passages, fixed, visible, len(text), share * per_char, mark_chars)
             shown = excerpts.render(text, kept, whole.origin, snapshot.note, read)
             scores.excerpts[key] = kept, shown, scores.worth_of(kept)
         return Excerpt(*scores.excerpts[key])
+
+    def _ends(self, whole: Message) -> list[Span]:
+        """The head and the tail. Of a preamble only the status stays, unless it just says that a read worked."""
+        settings, preamble = self._snapshot.settings, preamble_of(whole.text)
+        ends = excerpts.ends(whole.text, settings)
+        if preamble is None or settings.head_chars is not None:
+            return ends
+        is_run = self._snapshot.index.outputs[whole.origin].action.kind is Kind.RUN
+        status = [preamble.status] if is_run or not preamble.has_succeeded else []
+        return [*status, *(span for span in ends if span[0] >= preamble.stop)]
 
     def _weight(self, result: Message) -> float:
         if self._snapshot.age(result) == 0:
