@@ -22,7 +22,7 @@ from trimtab.pruning.judge.scorer import has_large_arguments
 MIN_RESULTS = 25  # A session with fewer results is left out.
 MIN_TEXT_CHARS = 300
 STEPS_BETWEEN_MOMENTS = 3
-UNUSED_SHARE = 0.08  # Of the facts that were never used, this share is sampled.
+UNUSED_SHARE = 0.3  # Of the facts that were never used, this share is sampled.
 
 
 class Use(NamedTuple):
