@@ -81,7 +81,7 @@ def test_a_plan_and_an_unknown_tools_arguments_stay(made):
 
 
 def test_the_newest_write_of_a_file_that_is_being_worked_on_stays():
-    loop = Loop(compact_writes=True)
+    loop = Loop(SHORT_CACHE, compact_writes=True)
     first, second = write(content=listing("first")), write()
     for made in first, second, call("Edit", file_path="src/notes.py", old_string="a", new_string="b"):
         loop.run(made, "ok")

@@ -54,3 +54,4 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     lasting_share: float = 0.15  # A batch above the soft limit is made only if it frees this share of the prompt.
     room_steps: int = 15  # A batch at the window makes room for this many ordinary steps if that is cheap.
     room_decay: float = 0.6  # With each further rise of the price, it settles for this share of that room.
+    least_room_steps: float = 4  # It never settles for less than this, or a rewrite would follow every other step.

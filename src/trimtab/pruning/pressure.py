@@ -91,7 +91,7 @@ def to_fit(planner: CutPlanner, price: float, used_tokens: int) -> Sequence[Cut]
 
     def goal(rung: int) -> float:
         steps = policy.room_steps * policy.room_decay ** max(rung + 1 - GENTLE_RUNGS, 0)
-        return excess + min(steps * growth, most_room)
+        return excess + min(max(steps, policy.least_room_steps) * growth, most_room)
 
     return _cheapest(lambda rung: cuts_at(rung, override), goal)
 
