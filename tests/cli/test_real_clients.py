@@ -10,11 +10,15 @@ from tests.support.provider import Provider, Turn
 from tests.support.proxy import TRIMTAB, file_text
 
 SECRET = "sk-live-0123456789abcdef"
-CASES = [(Claude, "claude-opus-5-5"), (Codex, "gpt-6.3-astra"), (Pi, "anthropic/claude-opus-5-5")]
+CASES = [
+    pytest.param(Claude, "claude-opus-5-5", id="claude"),
+    pytest.param(Codex, "gpt-6.3-astra", id="codex", marks=pytest.mark.exhaustive),
+    pytest.param(Pi, "anthropic/claude-opus-5-5", id="pi", marks=pytest.mark.exhaustive),
+]
 
 
 @pytest.mark.timeout(600)
-@pytest.mark.parametrize(("kind", "model"), CASES, ids=[kind.name for kind, _ in CASES])
+@pytest.mark.parametrize(("kind", "model"), CASES)
 def test_a_wrapped_session_counts_once_and_its_log_exports_without_what_was_removed(kind, model, tmp_path):
     def script(seen):
         if seen.step == 3:

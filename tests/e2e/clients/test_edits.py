@@ -21,7 +21,7 @@ CASES = [
     pytest.param(Claude, None, id="claude"),
     pytest.param(Codex, None, id="codex"),
     pytest.param(OpenCode, "deepseek/deepseek-v4-pro", id="opencode", marks=pytest.mark.exhaustive),
-    pytest.param(Pi, "openai/gpt-5.5", id="pi"),
+    pytest.param(Pi, "openai/gpt-5.5", id="pi", marks=pytest.mark.exhaustive),
 ]
 
 

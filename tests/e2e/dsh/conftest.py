@@ -17,7 +17,7 @@ def rig(request, tmp_path_factory, model):
 
 @pytest.fixture(scope="module", params=[NEW, OLD])
 def rig_of_each_release(request, tmp_path_factory, model):
-    """For the main tests, which even `make test` runs on the old release."""
+    """For the main tests of editing, which even `make test` runs on the old release."""
     return Rig(request.param, tmp_path_factory.mktemp("dsh"), model)
 
 

@@ -157,8 +157,7 @@ PLAYS = [
 
 
 @pytest.fixture(scope="module")
-def outcomes(rig_of_each_release):
-    rig = rig_of_each_release
+def outcomes(rig):
     for number in range(8):
         (rig.project / f"screenshot{number}.png").write_bytes(base64.b64decode(PIXEL))
     return perform(rig, PLAYS, config={"softLimit": 30000, "compact_writes": True}, environ=NEVER_PAYS)

@@ -8,7 +8,7 @@ from tests.support.provider import Provider
 from tests.support.proxy import APIS, LIMIT, TOKEN, Agent, Proxy, reading
 
 
-@pytest.mark.parametrize("api", APIS)
+@pytest.mark.parametrize("api", [APIS[0], *(pytest.param(api, marks=pytest.mark.exhaustive) for api in APIS[1:])])
 def test_a_step_arrives_and_a_delete_reaches_the_provider(english, home, api):
     with Provider() as provider, Proxy(provider.url, home, *LIMIT) as proxy:
         provider.script = reading
