@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from tests.support.build import call, listing
-from tests.support.pruning import Loop, code, with_line
+from tests.support.pruning import code, trimmed, with_line
 from trimtab.context.originals import restore
 from trimtab.pruning.rules import excerpts
 from trimtab.pruning.rules.line_numbers import numbered_read
@@ -21,12 +21,8 @@ def numbered(text, form="tab", first=1):
     return head + "\n".join(number.format(n) + line for n, line in enumerate(text.split("\n"), first))
 
 
-def trimmed(output, made=None, **options):
-    loop = Loop(compact_receipts=False, **options)
-    old = loop.run(made or call("Read", file_path="notes.py"), output)
-    loop.idle(2)
-    loop.prune_now()
-    return loop, old
+def trimmed_read(output, made=None, **options):
+    return trimmed(output, made or call("Read", file_path="notes.py"), **options)
 
 
 def lines_by_number(shown):
@@ -44,7 +40,7 @@ def lines_by_number(shown):
 
 @pytest.mark.parametrize("form", FORMS)
 def test_a_run_of_lines_has_the_files_number_once(form):
-    loop, old = trimmed(numbered(FILE, form, first=41))
+    loop, old = trimmed_read(numbered(FILE, form, first=41))
     assert "\n[line 141]\ndef settle(invoice):\n\tdef total(self):\n[… line 342]\n" in loop.shown(old)
     assert restore(old.origin, loop.log.surface, loop.log) == old.text
     assert loop.assessment(old).action == "trim"
@@ -74,18 +70,18 @@ def test_a_jump_in_the_numbers_gets_a_mark_of_its_own():
     ids=["a table with a heading", "a program's output"],
 )
 def test_a_column_of_numbers_is_not_taken_for_line_numbers(output, made):
-    loop, old = trimmed(output, made)
+    loop, old = trimmed_read(output, made)
     assert not loop.is_whole(old) and "\n101\tdef settle(invoice):\n" in loop.shown(old)
 
 
 def test_what_a_read_carries_keeps_its_numbers():
     rules = "<system-reminder>\nContents of /work/CLAUDE.md:\n\n1\tRun the tests.\n2\tThen commit.\n</system-reminder>"
-    loop, old = trimmed(f"{numbered(FILE)}\n\n{rules}")
+    loop, old = trimmed_read(f"{numbered(FILE)}\n\n{rules}")
     assert "[line 101]\ndef settle" in loop.shown(old) and loop.shown(old).endswith(rules)
 
 
 def test_a_numbered_trim_is_cut_further_after_a_restart(tmp_path):
-    loop, old = trimmed(numbered(code(0, 900)), store=Store(tmp_path / "store.db"))
+    loop, old = trimmed_read(numbered(code(0, 900)), store=Store(tmp_path / "store.db"))
     first = loop.shown(old)
     loop.session.settings = structs.replace(loop.session.settings, window=loop.log.surface.tokens - 50)
     loop.session.start_over()

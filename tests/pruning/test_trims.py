@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from msgspec import structs
 
 from tests.support.build import call, listing, message, reply
-from tests.support.pruning import Loop, code, prose, with_line
+from tests.support.pruning import Loop, code, prose, trimmed, with_line
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Opaque, Role, Source, Text
 from trimtab.context.originals import restore
@@ -17,14 +17,6 @@ from trimtab.pruning.judge import lines as text_lines
 from trimtab.pruning.judge.scores import MARK_CHARS, Passage
 from trimtab.pruning.rules import excerpts
 from trimtab.store.sessions import Store
-
-
-def trimmed(output, made=None, **options):
-    loop = Loop(compact_receipts=False, **options)
-    old = loop.run(made or call("bash", command="make"), output)
-    loop.idle(2)
-    loop.prune_now()
-    return loop, old
 
 
 @pytest.mark.parametrize(
@@ -220,6 +212,11 @@ def test_of_a_preamble_only_a_status_that_tells_something_stays(command, status,
     loop, old = trimmed(with_preamble(status), call("exec_command", cmd=command))
     assert (status in loop.shown(old).split("\n")) == stays
     assert not re.search("Chunk ID|Wall time|Original token count", loop.shown(old))
+
+
+def test_a_preamble_without_a_status_goes_whole():
+    loop, old = trimmed(f"Chunk ID: 3b0ae9\nWall time: 0.1 seconds\nOutput:\n{prose(0, 40)}")
+    assert loop.shown(old).startswith(f"[trimtab {old.origin} lines 1-") and "Output:" not in loop.shown(old)
 
 
 def test_head_chars_keeps_a_preamble_too():

@@ -96,3 +96,11 @@ class Loop:
         batch = self.session.dry_run().changes
         self.session.extend(batch)
         return batch
+
+
+def trimmed(output, made=None, **options):
+    loop = Loop(compact_receipts=False, **options)
+    old = loop.run(made or call("bash", command="make"), output)
+    loop.idle(2)
+    loop.prune_now()
+    return loop, old

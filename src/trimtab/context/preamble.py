@@ -6,7 +6,7 @@ from typing import NamedTuple
 MAX_PREAMBLE_CHARS = 2000
 
 _PREAMBLE = re.compile(
-    r"(?:Command: .*\n)?Chunk ID: \w+\nWall time: .*\n(Process .*\n)(?:Original token count: \d+\n)?Output:\n"
+    r"(?:Command: .*\n)?Chunk ID: \w+\nWall time: .*\n(Process .*\n|)(?:Original token count: \d+\n)?Output:\n"
     r"|((?:Script \w|Exit code: ).*\n)Wall time.*\nOutput:\n"
 )
 _SUCCESSES = ("Process exited with code 0\n", "Script completed\n", "Exit code: 0\n")
@@ -14,7 +14,7 @@ _SUCCESSES = ("Process exited with code 0\n", "Script completed\n", "Exit code: 
 
 class Preamble(NamedTuple):
     stop: int  # The command's own output starts here.
-    status: tuple[int, int]  # This line says how the command ended, or that it is still running.
+    status: tuple[int, int]  # This line says how the command ended, or that it is still running. It may be empty.
     has_succeeded: bool
 
 
@@ -22,5 +22,5 @@ def preamble_of(text: str) -> Preamble | None:
     match = _PREAMBLE.match(text, 0, MAX_PREAMBLE_CHARS)
     if match is None:
         return None
-    status = 1 if match[1] else 2
+    status = 2 if match[2] else 1
     return Preamble(match.end(), match.span(status), match[status] in _SUCCESSES)

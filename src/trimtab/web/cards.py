@@ -13,6 +13,7 @@ from trimtab.analysis.outline import Outline
 from trimtab.context.calls import Kind, arguments_of, classify
 from trimtab.context.carriers import CarriedKind, carried_parts
 from trimtab.context.message import Call, Message, Opaque, Reasoning, Role, Source
+from trimtab.context.preamble import preamble_of
 from trimtab.editing.editor import is_protected
 from trimtab.pruning.plan import Assessment
 from trimtab.web.images import image_of
@@ -23,10 +24,7 @@ PROSE_SOURCES = (Source.PERSON, Source.MODEL, Source.PROMPT, Source.SUMMARY)  # 
 SUBJECT_CHARS = 160
 SUBJECT_KEYS = ("command", "cmd", "pattern", "query", "file_path", "filePath", "path", "url", "description", "input")
 
-# What DSH, mini-swe-agent and Codex put before every result says little about any one.
-_PREAMBLE = re.compile(
-    r"(?:<\w+>(?:.*</\w+>)?\n)+|(?:Chunk ID|Command|Exit code|Script completed).*\n(?:.*\n){,5}?Output:\n"
-)
+_OPENING_TAGS = re.compile(r"(?:<\w+>(?:.*</\w+>)?\n)+")  # DSH and mini-swe-agent put these before every result.
 _REMINDER_TAG = re.compile(r"</?system-reminder[^>\n]{0,90}>")
 _LONG_PATH = re.compile(r"(?:[A-Z]:)?(?:[/\\][^/\\\s]+){3,}((?:[/\\][^/\\\s]+){2})")
 
@@ -111,8 +109,8 @@ class Card:
     def preview(self) -> str:
         """The text that a folded card takes its excerpt from."""
         message = self.message
-        preamble = _PREAMBLE.match(message.text, 0, 1000) if message.role is Role.TOOL else None
-        return message.text[preamble.end() if preamble else 0 :].strip() or (message.text or message.reasoning).strip()
+        start = _output_start(message.text) if message.role is Role.TOOL else 0
+        return message.text[start:].strip() or (message.text or message.reasoning).strip()
 
     @property
     def only_calls(self) -> bool:
@@ -192,3 +190,11 @@ class Card:
 
 def _has_reasoning(message: Message) -> bool:
     return any(type(block) is Reasoning for block in message.blocks)
+
+
+def _output_start(text: str) -> int:
+    """What an agent puts before every result says little about any one."""
+    if preamble := preamble_of(text):
+        return preamble.stop
+    tags = _OPENING_TAGS.match(text, 0, 1000)
+    return tags.end() if tags else 0
