@@ -5,6 +5,7 @@ from tests.support.logs import jsonl
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Role
 from trimtab.context.pairing import pairs
+from trimtab.conversations.step import take_step
 from trimtab.web.ctm import contract
 from trimtab.web.ctm.state import state
 
@@ -45,7 +46,7 @@ def check(data: bytes) -> None:
             notice = session.perform(operation) if operation else None
             contract.encode(contract.Success(ok=True, state=state(session, notice)))
             assert "store_unavailable" not in session.problems
-            session.step(0)
+            take_step(session, 0)
             for messages in (session.log.surface.messages, session.view.surface.messages):
                 calls = sum(len(message.calls) for message in messages)
                 assert calls == len(list(pairs(messages))) == sum(message.role is Role.TOOL for message in messages)

@@ -13,6 +13,7 @@ from tests.support.proxy import Agent, file_text, reading
 from trimtab import Trimmer
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import Exchange
+from trimtab.conversations.hidden_tools import set_tools_hidden
 from trimtab.conversations.service import Service
 from trimtab.editing import operations as ops
 from trimtab.formats.wire import DIALECTS
@@ -160,7 +161,7 @@ def test_a_refusal_that_is_not_trimtabs_fault_costs_no_pruning_and_blames_nothin
 def test_a_hidden_tool_comes_back_once_the_history_refers_to_it(provider):
     host = Host(provider)
     host.step(host.agent("first", "messages", tools=("read", "feed")))
-    host.exchange.session.hide_tools(["feed"], True)
+    set_tools_hidden(host.exchange.session, ["feed"], True)
     host.step(agent := host.agent("second", "messages", tools=("read", "feed")))
     assert "feed" not in host.seen[-1].text
     agent.history[-1]["content"][0]["content"] = [{"type": "tool_reference", "tool_name": "feed"}]

@@ -2,6 +2,7 @@ from tests.support.build import message, person, prompt, reply, session_of, step
 from trimtab.context.change import Change, Reason
 from trimtab.context.folds import FoldedTurn, fold_of
 from trimtab.context.message import Role, Source, Text
+from trimtab.conversations.step import apply_edits
 from trimtab.editing import operations as ops
 
 
@@ -17,6 +18,6 @@ def test_a_delete_behind_a_receipt_inside_a_fold_takes_only_its_step():
 
     session.perform(ops.SetRealtime(session_id="s", enabled=True))
     session.perform(ops.Delete(session_id="s", segment_id=session.view.segment_id(steps[1])))
-    session.apply_edits(0)
+    apply_edits(session, 0)
 
     assert [one in session.log.surface.messages for one in steps] == [False, False, True, True]

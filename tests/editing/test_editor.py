@@ -5,6 +5,7 @@ from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Message, Role, Source, Text
 from trimtab.context.originals import fenced
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.editing.state import Stage
 
@@ -21,7 +22,7 @@ def chat(**options):
 def sent(session, *operations):
     for operation in operations:
         assert session.perform(operation).kind == "ok"
-        session.step(now=0)
+        take_step(session, now=0)
     return session.log.surface.messages
 
 
@@ -125,7 +126,7 @@ def test_an_edit_that_compaction_overtakes_fails_aloud(operation):
     session = chat()
     session.perform(operation)
     shorten(session, Reason.COMPACTION, 1, 6)
-    session.step(now=0)
+    take_step(session, now=0)
     assert (session.edit_state.apply_error, session.edit_state.edits) == ("segment_gone", ())
 
 
@@ -143,7 +144,7 @@ def test_an_edit_of_a_result_that_something_else_rewrote_fails():
     session.extend(
         [Change(batch="x", reason=Reason.HOST, span=(left.id,), messages=(left.with_text("theirs", id="x"),))]
     )
-    session.step(now=0)
+    take_step(session, now=0)
     assert session.edit_state.apply_error == "tool_result_changed"
 
 
@@ -151,7 +152,7 @@ def test_a_rollback_takes_what_the_agent_added_since_but_not_what_the_person_typ
     session = chat()
     session.perform(ops.Rollback(2, **S))
     session.extend([reply("more"), person("new idea")])
-    session.step(now=0)
+    take_step(session, now=0)
     *kept, mark, typed = session.log.surface
     assert (len(kept), mark.source, typed.text) == (3, Source.PLACEHOLDER, "new idea")
 
@@ -206,6 +207,6 @@ def test_a_log_file_only_ever_gets_previews():
 def test_to_delete_again_succeeds_and_changes_nothing(applied):
     session = chat(apply_for_real=applied)
     session.perform(ops.Delete("seg-4", **S))
-    session.step(now=0)
+    take_step(session, now=0)
     version = session.version
     assert (session.perform(ops.Delete("seg-4", **S)).kind, session.version) == ("ok", version)

@@ -9,6 +9,7 @@ from trimtab.context.check import HostCapabilities, check
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source, marker
 from trimtab.context.originals import hidden_originals, restore
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.editing.quoting import unquoted
 
@@ -75,7 +76,7 @@ def move(session, name, n):
             "undo": ops.Undo(**ids),
         }[name]
         notice = session.perform(operation)
-    session.step(now=0)
+    take_step(session, now=0)
     return notice is not None and notice.kind == "ok"
 
 
@@ -232,7 +233,7 @@ def test_a_snapshot_restores_its_view_and_the_restore_can_be_undone(parts, early
         move(session, name, n)
     latest = reading(session.view.surface)
     assert session.perform(ops.Restore(snapshot.id, session_id=session.id)).code == "restored"
-    session.step(now=0)
+    take_step(session, now=0)
     assert reading(session.view.surface) == then
     if for_real:
         assert reading(session.log.surface) == then
@@ -251,5 +252,5 @@ def test_previews_change_nothing_and_apply_as_shown(parts, moves):
     assert session.log.entries == logged
     shown = reading(session.view.surface)
     session.perform(ops.SetRealtime(True, session_id=session.id))
-    session.step(now=0)
+    take_step(session, now=0)
     assert (reading(session.log.surface), session.edit_state.apply_error) == (shown, None)

@@ -10,6 +10,7 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.entries import Request
 from trimtab.context.message import Source
 from trimtab.context.redaction import REDACTED
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.editing.state import Stage
 
@@ -23,7 +24,7 @@ def rewind(session, kept_count):
 
 def request(session):
     """The host writes its prompt, and the provider accepts the request."""
-    session.step(now=0)
+    take_step(session, now=0)
     old, text = session.log.surface.messages[0], override(session) or ORIGINAL[0]
     if old.text != text:
         session.extend([Change(batch=text, reason=Reason.HOST, span=(old.id,), messages=(prompt(text),))])
@@ -126,7 +127,7 @@ def test_a_waiting_revert_that_a_compaction_overtakes_still_returns_the_original
     sent(session, ops.Delete("seg-6", **S))
     session.perform(ops.Revert("seg-6", **S))
     shorten(session, Reason.COMPACTION, 2, 6)
-    session.step(now=0)
+    take_step(session, now=0)
     assert "done" in session.log.surface.messages[2].text and session.edit_state.apply_error is None
 
 

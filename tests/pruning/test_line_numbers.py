@@ -84,6 +84,7 @@ def test_a_numbered_trim_is_cut_further_after_a_restart(tmp_path):
     loop, old = trimmed_read(numbered(code(0, 900)), store=Store(tmp_path / "store.db"))
     first = loop.shown(old)
     loop.session.settings = structs.replace(loop.session.settings, window=loop.log.surface.tokens - 50)
+    loop.session.save()
     loop.session.start_over()
     loop.send()
     assert len(loop.shown(old)) < len(first) < len(old.text)

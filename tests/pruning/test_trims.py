@@ -123,6 +123,7 @@ def test_a_trimmed_result_is_cut_further_after_a_restart_and_still_restores_whol
     loop, old = trimmed(code(0, 900), store=Store(tmp_path / "store.db"))
     first = loop.shown(old)
     loop.session.settings = structs.replace(loop.session.settings, window=loop.log.surface.tokens - 50)
+    loop.session.save()
     loop.session.start_over()
     loop.send()
     assert len(loop.shown(old)) < len(first) < len(old.text) and loop.shown(old).count("[trimtab ") == 1

@@ -2,6 +2,7 @@
 
 from tests.support.build import person, prompt, session_of, step
 from trimtab.context.change import Change, Reason
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.editing import planning
 from trimtab.pruning.plan import Plan
@@ -16,7 +17,7 @@ def orphaning(session, batch, reason):
 def test_a_faulty_batch_of_pruning_is_refused_and_reported(monkeypatch):
     session = session_of(prompt(), person("go"), *step("a"), *step("b"))
     monkeypatch.setattr(Pruner, "plan", lambda *_: Plan(orphaning(session, "b", Reason.RECEIPT), "pays"))
-    assert (session.step(now=0), session.log.changes) == ((), [])
+    assert (take_step(session, now=0), session.log.changes) == ((), [])
     assert session.problems == {"pruning_refused": "unbalanced_edit"}
 
 

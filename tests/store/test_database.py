@@ -5,6 +5,7 @@ from contextlib import closing
 import pytest
 
 from tests.support.build import person, prompt, session_of, step
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.store import sqlite
 from trimtab.store.database import StoreError, Superseded
@@ -83,7 +84,7 @@ def test_a_store_that_cannot_be_used_is_left_untouched(home, spoil, cause):
     session = session_of(prompt(), person("go"), store=store) if cause != "damaged record" else session_of(store=store)
     assert session.perform(ops.Pin("seg-1", **S)).code == "store_unavailable"
     assert cause in session.problems["store_unavailable"]
-    assert session.step(now=0) == ()
+    assert take_step(session, now=0) == ()
     store.close()
     assert store.database.path.read_bytes() == before
 
@@ -109,7 +110,9 @@ def test_a_store_that_stays_locked_is_waited_for_only_once(home):
     with closing(sqlite3.connect(store.database.path)) as other:
         other.execute("BEGIN IMMEDIATE")
         session.extend(step("c"))
+        session.save()
         assert ("locked" in session.problems["store_unavailable"], patience_ms()) == (True, sqlite.SHORT_PATIENCE_MS)
     session.extend(step("d"))
+    session.save()
     assert (session.problems, patience_ms()) == ({}, sqlite.PATIENCE_MS)
     assert store.entries(session.key) == session.log.entries

@@ -6,7 +6,7 @@ import json
 from trimtab.context.check import HostCapabilities
 from trimtab.context.entries import Request
 from trimtab.context.message import Call, Message, Role, Source, Text, short_id
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.sessions.session import Session
 from trimtab.settings.loading import combine
 from trimtab.store.records import SessionKey
 from trimtab.store.sessions import Store
@@ -54,14 +54,16 @@ def listing(name, lines=300):
 
 
 def session_of(*entries, store=None, capabilities=None, id="s", **settings):
-    session = StoredSession(
+    session = Session(
         SessionKey("test", id),
         capabilities or HostCapabilities(),
         combine([("the test", settings)]),
         store or Store(None),
+        stores_log=True,
     )
     session.refresh()
     session.extend(entries)
+    session.save()
     return session
 
 

@@ -15,6 +15,7 @@ from tests.support.build import call, injected, listing, person, prompt, reply, 
 from trimtab.cli.serving import listening, page_address
 from trimtab.context.entries import Request
 from trimtab.context.usage import Usage
+from trimtab.conversations.step import take_step
 from trimtab.sessions.catalog import Catalog, Listing
 from trimtab.web.app import add_page
 
@@ -93,10 +94,11 @@ class Site(Catalog):
 
     def extend(self, *entries):
         self.on_loop(self.first.extend, entries)
+        self.on_loop(self.first.save)
 
     def step(self, accepted=True):
         """Do what a host does for a request, and return the texts that the model gets."""
-        self.on_loop(self.first.step, time.time())
+        self.on_loop(take_step, self.first, time.time())
         if accepted:
             self.extend(Request(model=MODEL, time=time.time()))
         return [message.text for message in self.first.log.surface]

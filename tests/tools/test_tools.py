@@ -7,6 +7,7 @@ from trimtab.compat.jev_prune.heartbeat import write_heartbeat
 from trimtab.compat.jev_prune.tools import JEV_TOOLS, tools_for
 from trimtab.context.change import PRUNING, Change, Reason
 from trimtab.context.message import Message, Role, Source, Text, marker
+from trimtab.conversations.step import take_step
 from trimtab.editing import operations as ops
 from trimtab.store.sessions import Store
 from trimtab.tools.definitions import run_tool
@@ -77,7 +78,7 @@ def test_what_a_person_deleted_is_out_of_reach_from_the_moment_it_is_queued(appl
     origin = trim(session, 3)
     session.perform(ops.Delete("seg-3", **S))
     if applied:
-        session.step(now=0)
+        take_step(session, now=0)
     replies = [
         *(run_tool(session, "context_restore", {"id": id}) for id in [origin, *session.log.versions]),
         run_tool(session, "context_search", {"query": "three"}),
@@ -127,11 +128,11 @@ def test_jev_restore_finds_hidden_text_by_seq_by_range_and_by_default():
 def test_the_command_pauses_rehearses_and_prunes():
     session = long_session(soft_limit=20_000)
     run_command(session, "pause")
-    assert (session.step(now=0), "paused" in run_command(session, "")) == ((), True)
+    assert (take_step(session, now=0), "paused" in run_command(session, "")) == ((), True)
     assert "would free" in run_command(session, "dry-run")
     assert session.log.changes == []
     run_command(session, " Now ")
-    assert {change.reason for change in session.step(now=0)} & PRUNING
+    assert {change.reason for change in take_step(session, now=0)} & PRUNING
     assert "1 rewrite" in run_command(session, "status")
     assert run_command(session, "what").startswith("Usage")
 
@@ -142,18 +143,18 @@ def test_the_jev_tools_ask_for_a_batch(tool):
     assert "Dry run" in run_tool(session, "jev_compact_now", {"dryRun": True}, JEV_TOOLS)
     assert not session.edit_state.prune_requested
     run_tool(session, tool, {}, JEV_TOOLS)
-    assert session.step(now=0) and not session.edit_state.prune_requested
+    assert take_step(session, now=0) and not session.edit_state.prune_requested
 
 
 def test_a_dry_run_setting_plans_and_changes_nothing():
     session = long_session(soft_limit=20_000, dry_run=True)
-    assert session.step(now=0) == ()
+    assert take_step(session, now=0) == ()
     assert session.last_plan.changes
 
 
 def test_the_heartbeat_holds_the_gate_and_the_scores_but_no_key(home):
     session = long_session(soft_limit=20_000, heartbeat_file=str(home / "new" / "beat.json"), jev_api_key="hunter2")
-    session.step(now=0)
+    take_step(session, now=0)
     write_heartbeat(session)
     text = (home / "new" / "beat.json").read_text()
     beat = json.loads(text)

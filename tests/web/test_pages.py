@@ -18,6 +18,7 @@ from trimtab.context.change import Change, Reason
 from trimtab.context.check import HostCapabilities
 from trimtab.context.message import Reasoning
 from trimtab.context.prices import LimitSource
+from trimtab.conversations.step import take_step
 from trimtab.editing.operations import PruneNow
 from trimtab.sessions.catalog import Listing
 from trimtab.sessions.rows import session_total
@@ -155,7 +156,7 @@ def test_subagents_stand_under_their_root_and_a_cycle_hides_nobody():
 def test_a_log_that_was_pruned_shows_its_real_savings_and_no_simulation():
     pruned = small_session(compact_receipts=False)
     pruned.perform(PruneNow(session_id="s"))
-    pruned.step(time.time())
+    take_step(pruned, time.time())
     with serving(session_of(*pruned.log.entries, request(), capabilities=HostCapabilities(writable=False))) as site:
         html = site.html(tab="pruning")
     assert 'id="rewrites"' in html and "simulat" not in html and "pruneNow" not in html

@@ -10,7 +10,6 @@ from pathlib import Path
 
 from trimtab.context.figures import counted
 from trimtab.conversations.conversations import Conversations
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.errors import TrimtabError
 from trimtab.hosts.dsh.profile import Diagnosis, diagnose
 from trimtab.hosts.error_log import FILE_NAME
@@ -23,6 +22,7 @@ from trimtab.past.discovery import candidates
 from trimtab.pruning.judge import local_judge
 from trimtab.pruning.reasons import SENTENCES
 from trimtab.reports.limits import limit_sentence
+from trimtab.sessions.session import Session
 from trimtab.settings.folders import store_path
 from trimtab.settings.loading import load, settings_path
 from trimtab.settings.schema import Settings
@@ -111,7 +111,7 @@ def _network_file_system(folder: Path) -> str | None:
 
 def pruning_findings(path: Path, settings: Settings) -> Iterator[Diagnosis]:
     """It tells of the latest conversation of each agent and model."""
-    latest: dict[tuple[str, str | None], StoredSession] = {}
+    latest: dict[tuple[str, str | None], Session] = {}
     with suppress(StoreError, OSError), closing(Store(path if path.exists() else None)) as store:
         conversations = Conversations(HOST, settings, store)
         for listing in conversations.listings():

@@ -9,7 +9,6 @@ from msgspec import structs
 
 from trimtab.cli.status_line import status_line
 from trimtab.conversations.conversations import Conversations
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.errors import TrimtabError
 from trimtab.hosts.proxy import HOST
 from trimtab.hosts.proxy.agents import AGENTS
@@ -18,6 +17,7 @@ from trimtab.hosts.service.leaving import main_conversations
 from trimtab.hosts.service.setups import PROXIED
 from trimtab.hosts.service.state import load_state
 from trimtab.reports.status import status_of
+from trimtab.sessions.session import Session
 from trimtab.settings.folders import store_path
 from trimtab.settings.loading import load
 from trimtab.store.conversations import ConversationSummary
@@ -37,7 +37,7 @@ def stored_conversations() -> Iterator[Conversations]:
 
 
 @contextmanager
-def chosen_session(name: str | None) -> Iterator[StoredSession]:
+def chosen_session(name: str | None) -> Iterator[Session]:
     with stored_conversations() as conversations, conversations.working():
         summary = choose(conversations, name, os.environ)
         if summary is None or (session := conversations.session(summary.id)) is None:
@@ -70,7 +70,7 @@ def session_line(since: float) -> str | None:
         return status_line(structs.replace(status_of(session), cache_warm_until=None), since) if session else None
 
 
-def way_through(session: StoredSession) -> str | None:
+def way_through(session: Session) -> str | None:
     """The command that resumes the session through trimtab, if its agent would go without when started bare."""
     program = next((name for name, agent in AGENTS.items() if agent.name == session.profile.agent), None)
     if program is None:

@@ -9,10 +9,10 @@ from trimtab.cli.terminal import one_line
 from trimtab.context.figures import counted, percent, tokens
 from trimtab.context.message import Message
 from trimtab.context.pairing import pairs
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.editor import is_protected
 from trimtab.editing.view import View
 from trimtab.hosts.service.leaving import summary_request_at
+from trimtab.sessions.session import Session
 
 TEXT_CHARS = 200
 SHORT_ID_CHARS = 4
@@ -34,7 +34,7 @@ class Segment(Struct):
     protected: bool
 
 
-def segments_of(session: StoredSession) -> list[Segment]:
+def segments_of(session: Session) -> list[Segment]:
     """What the model will see next, without the page's previews."""
     view, messages = real_view(session), _messages(session)
     tools = {result: call.name for _, result, call in pairs(messages)}
@@ -52,7 +52,7 @@ def segments_of(session: StoredSession) -> list[Segment]:
     ]
 
 
-def title(session: StoredSession) -> str:
+def title(session: Session) -> str:
     profile = session.profile
     place = f" in {profile.project}" if profile.project else ""
     return one_line(
@@ -60,7 +60,7 @@ def title(session: StoredSession) -> str:
     )
 
 
-def overview(session: StoredSession) -> list[str]:
+def overview(session: Session) -> list[str]:
     log = real_view(session).log
     parts = composition(_messages(session), last_measured(log), log.sizes)
     limit = session.model.limit_tokens
@@ -72,7 +72,7 @@ def overview(session: StoredSession) -> list[str]:
     return lines + [FOLD_WAITS] * session.edit_state.prune_requested + outdated_note(session)
 
 
-def outdated_note(session: StoredSession) -> list[str]:
+def outdated_note(session: Session) -> list[str]:
     return [] if summary_request_at(session) is None else [MAY_BE_COMPACTED]
 
 
@@ -106,11 +106,11 @@ def largest(segments: Sequence[Segment], count: int) -> list[Segment]:
     return [segment for segment in segments if segment.id in chosen]
 
 
-def real_view(session: StoredSession) -> View:
+def real_view(session: Session) -> View:
     return View(session.log, session.edit_state, session.capabilities, with_previews=False)
 
 
-def _messages(session: StoredSession) -> list[Message]:
+def _messages(session: Session) -> list[Message]:
     return [row.message for row in real_view(session).rows if not row.hidden]
 
 

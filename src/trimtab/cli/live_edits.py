@@ -8,12 +8,13 @@ from trimtab.cli.live import way_through
 from trimtab.cli.live_context import SHORT_ID_CHARS, outdated_note, real_view, segments_of, table
 from trimtab.context.figures import counted, tokens, usd
 from trimtab.context.message import Source
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.conversations.step import apply_edits
 from trimtab.editing import operations as ops
 from trimtab.editing.taking_back import difference
 from trimtab.errors import TrimtabError
 from trimtab.pruning.plan import Plan
 from trimtab.pruning.reasons import SENTENCES
+from trimtab.sessions.session import Session
 from trimtab.web.wording import NOTICES
 
 FROM_NEXT_REQUEST = "It takes effect with the agent's next request."
@@ -21,7 +22,7 @@ NO_UNDO = "Undo takes back only your edits, and not this. The page can bring eac
 WIDTH = 100
 
 
-def drop(session: StoredSession, ids: Sequence[str]) -> str:
+def drop(session: Session, ids: Sequence[str]) -> str:
     """Nothing is dropped unless each of them can be."""
     deletes = [ops.Delete(session_id=session.id, segment_id=segment) for segment in _segment_ids(session, ids)]
     for name, delete in zip(dict.fromkeys(ids), deletes, strict=True):
@@ -35,7 +36,7 @@ def drop(session: StoredSession, ids: Sequence[str]) -> str:
     return "\n".join([done, *_caveats(session)])
 
 
-def pin(session: StoredSession, ids: Sequence[str], *, pinned: bool) -> str:
+def pin(session: Session, ids: Sequence[str], *, pinned: bool) -> str:
     segments = _segment_ids(session, ids)
     for segment in segments:
         _require_ok(session.perform(ops.Pin(session_id=session.id, segment_id=segment, pinned=pinned)))
@@ -43,7 +44,7 @@ def pin(session: StoredSession, ids: Sequence[str], *, pinned: bool) -> str:
     return f"{'Pinned' if pinned else 'Unpinned'} {counted(len(segments), 'segment')}. {effect}"
 
 
-def undo(session: StoredSession) -> str:
+def undo(session: Session) -> str:
     """It names what returns, since the user may have meant to take back a fold, or another edit than the latest."""
     before = {segment.id for segment in segments_of(session)}
     latest = session.view.next_undo
@@ -60,7 +61,7 @@ def undo(session: StoredSession) -> str:
     return "\n".join(lines)
 
 
-def fold(session: StoredSession) -> str:
+def fold(session: Session) -> str:
     plan, effect = _planned_fold(session)
     if not plan.changes:
         return f"There is nothing to fold. {SENTENCES[plan.reason]}"
@@ -72,24 +73,24 @@ def fold(session: StoredSession) -> str:
     return "\n".join([f"{what} at the agent's next request. {_described(effect)} {NO_UNDO}", *_caveats(session)])
 
 
-def _planned_fold(session: StoredSession) -> tuple[Plan, Impact]:
+def _planned_fold(session: Session) -> tuple[Plan, Impact]:
     """The next request applies the waiting edits first. Here they are applied only in memory."""
     now = time.time()
     try:
-        session.apply_edits(now)
+        apply_edits(session, now)
         plan = session.dry_run()
         return plan, impact(plan.changes, session.log.surface, session.log, session.model, now)
     finally:
         session.start_over()
 
 
-def _caveats(session: StoredSession) -> list[str]:
+def _caveats(session: Session) -> list[str]:
     command = way_through(session)
     unrouted = [f"This holds only through trimtab, which is not on here. Resume with `{command}`."] if command else []
     return outdated_note(session) + unrouted
 
 
-def _perform(session: StoredSession, operations: Sequence[ops.AnyOperation]) -> Impact:
+def _perform(session: Session, operations: Sequence[ops.AnyOperation]) -> Impact:
     """The effect is that on what the model sees, so the page's previews do not count."""
     before = real_view(session)
     for operation in operations:
@@ -109,7 +110,7 @@ def _described(effect: Impact, *, is_upper_bound: bool = False) -> str:
     return f"{size}. The lost cache means that {amount} tokens are written again, once{price}."
 
 
-def _segment_ids(session: StoredSession, ids: Sequence[str]) -> list[str]:
+def _segment_ids(session: Session, ids: Sequence[str]) -> list[str]:
     """Each is the start of a message's id, or else the page's own name for a segment."""
     view, found = session.view, []
     for name in dict.fromkeys(ids):

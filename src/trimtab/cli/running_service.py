@@ -108,7 +108,7 @@ async def _serve(state: ServiceState, port: socket.socket) -> bool:
 
 def _is_all_stored(engine: Engine) -> bool:
     residents = engine.service.of().memory.of_owner(LOCAL_OWNER)
-    return not any(resident.session.is_ahead_of_store for resident in residents)
+    return not any(resident.session.storage.is_ahead_of_store for resident in residents)
 
 
 def _settings() -> Settings:

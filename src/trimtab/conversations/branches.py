@@ -7,13 +7,12 @@ parent's thread, or like its parent none. The agent is then in whichever of thes
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.sessions.session import Session
 from trimtab.store.conversations import ConversationIndex, ConversationSummary
 from trimtab.store.database import StoreError
 from trimtab.store.records import Profile
 
-SessionFinder = Callable[[str], StoredSession | None]
+SessionFinder = Callable[[str], Session | None]
 
 
 def is_branch(profile: Profile, summaries: Mapping[str, ConversationSummary]) -> bool:
@@ -23,8 +22,6 @@ def is_branch(profile: Profile, summaries: Mapping[str, ConversationSummary]) ->
 
 def later_branch(session: Session, index: ConversationIndex, find: SessionFinder) -> str | None:
     """The id of the branch that the agent is in, unless that is this session."""
-    if not isinstance(session, StoredSession):
-        return None
     latest = session
     with suppress(StoreError):  # The session's page reports a failing store.
         for branch in filter(None, map(find, _branches_used_since(session, index, find))):
@@ -34,7 +31,7 @@ def later_branch(session: Session, index: ConversationIndex, find: SessionFinder
     return None if latest is session else latest.id
 
 
-def _branches_used_since(session: StoredSession, index: ConversationIndex, find: SessionFinder) -> list[str]:
+def _branches_used_since(session: Session, index: ConversationIndex, find: SessionFinder) -> list[str]:
     recent = [summary for summary in index.summaries(_last_used(session)) if summary.profile.thread == session.thread]
     if all(summary.id == session.id for summary in recent):
         return []
@@ -47,7 +44,7 @@ def _branches_used_since(session: StoredSession, index: ConversationIndex, find:
     return [summary.id for summary in recent if summary.id in family and summary.id != session.id]
 
 
-def _last_used(session: StoredSession) -> float:
+def _last_used(session: Session) -> float:
     """The store's own time of a session also moves with an edit, which says nothing of where the agent is."""
     log, path = session.log, session.client_history.path
     last_request = log.requests[-1].request.time if log.requests else None

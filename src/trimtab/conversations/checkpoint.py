@@ -9,10 +9,10 @@ from msgspec import structs
 
 from trimtab.context.entries import Measurement, Request
 from trimtab.context.log import Log
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import EditState
 from trimtab.matching.client_history import ClientHistory
 from trimtab.matching.traces import traces_of
+from trimtab.sessions.session import Session
 from trimtab.store.database import StoreError, Superseded
 from trimtab.store.records import Commit
 
@@ -20,11 +20,11 @@ from trimtab.store.records import Commit
 class Checkpoint:
     """A conversation as it stood before it took in a request."""
 
-    def __init__(self, session: StoredSession) -> None:
+    def __init__(self, session: Session) -> None:
         self._session, self._cursor = session, session.cursor
         self._profile, self._edit_state = session.profile, session.edit_state
         self.is_of_new_conversation = is_new = not session.cursor.revision
-        self._is_usable = is_new or not (session.is_ahead_of_store or session.storage.has_unsaved_edits)
+        self._is_usable = is_new or not (session.storage.is_ahead_of_store or session.storage.has_unsaved_edits)
         self._start = len(session.log.entries) if is_new else session.cursor.entries  # A fork has inherited some.
         self._sent: tuple[Log, int, EditState] | None = None
 

@@ -15,7 +15,6 @@ from trimtab.conversations.describing import with_model_rules
 from trimtab.conversations.locks import Locks
 from trimtab.conversations.memory import Memory
 from trimtab.conversations.outages import MayResendRemoved, Outage, OutagePolicy, Standing, local_outage_policy
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.content import Json
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import History, read_history
@@ -73,7 +72,7 @@ class Conversations(Catalog):
             self.follow_replaced_store()
             summaries = {summary.id: summary for summary in self.index.summaries()}
         for session in self.in_memory():
-            if session.is_ahead_of_store:
+            if session.storage.is_ahead_of_store:
                 self.locks.take(session.key)
                 if path := session.client_history.path:
                     time = session.log.messages[path[-1].origin].time or 0
@@ -97,7 +96,7 @@ class Conversations(Catalog):
             if p.has_tools or p.thread not in agent_threads
         ]
 
-    def session(self, session_id: str) -> StoredSession | None:
+    def session(self, session_id: str) -> Session | None:
         session = self.open(session_id)
         session.refresh()
         # This process may have seen none of its requests, and what an edit or a fold costs depends on the model.
@@ -107,7 +106,7 @@ class Conversations(Catalog):
     def continuation(self, session: Session) -> str | None:
         return later_branch(session, self.index, self.session)
 
-    def load(self, found: Iterable[Found]) -> list[StoredSession]:
+    def load(self, found: Iterable[Found]) -> list[Session]:
         """The conversations that a query has found, each once and up to date. It raises `StoreError`."""
         sessions = []
         for session_id, revision, redactions_version in {one.id: one for one in found}.values():
@@ -130,7 +129,7 @@ class Conversations(Catalog):
             self.require_permission(error, Threads(), Standing.WITHOUT_HISTORY)
             return self.store.redactions.last_read(self.owner).redactor
 
-    def discard_unsaved(self, session: StoredSession) -> None:
+    def discard_unsaved(self, session: Session) -> None:
         """Use it after a fault, which may have left the session half changed."""
         session.start_over()
         self._kept(session)
@@ -159,26 +158,28 @@ class Conversations(Catalog):
                 session.load()
             self._generation = generation
 
-    def in_memory(self) -> list[StoredSession]:
+    def in_memory(self) -> list[Session]:
         return [resident.session for resident in self.memory.of_owner(self.owner)]
 
-    def locked(self, sessions: list[StoredSession]) -> list[StoredSession]:
+    def locked(self, sessions: list[Session]) -> list[Session]:
         """The same sessions, once this thread holds their locks."""
         self.locks.take(*(session.key for session in sessions))
         return sessions
 
-    def open(self, session_id: str) -> StoredSession:
+    def open(self, session_id: str) -> Session:
         """The session in memory, or else an empty one. It is locked, and the store is not asked."""
         key = SessionKey(self.host, session_id, self.owner)
         self.locks.take(key)
-        session = self.memory.session(key) or StoredSession(key, HostCapabilities(), self.settings, self.store)
+        session = self.memory.session(key) or Session(
+            key, HostCapabilities(), self.settings, self.store, stores_log=True
+        )
         session.unlocked = self._let_go  # Through this, a session in memory also keeps its owner's locks alive.
         return session
 
     def _let_go(self) -> AbstractContextManager[None]:
         return self.locks.let_go()
 
-    def _kept(self, session: StoredSession) -> StoredSession | None:
+    def _kept(self, session: Session) -> Session | None:
         if not session.client_history.path:
             self.memory.drop(session)
             return None

@@ -11,16 +11,14 @@ from trimtab.analysis.title import first_prompt
 from trimtab.context.check import HostCapabilities
 from trimtab.context.entries import ToolDefinition
 from trimtab.context.families import binds_reasoning, can_drop_reasoning
-from trimtab.context.log import Log
-from trimtab.context.message import Call, Opaque
 from trimtab.context.prices import LimitSource
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.conversations.upstreams import LEARNED_LIFETIME_S, UpstreamMemory
-from trimtab.formats.wire.content import Object, as_text, string
+from trimtab.formats.wire.content import Object, string
 from trimtab.formats.wire.dialect import Dialect, output_limit
 from trimtab.formats.wire.history import History
-from trimtab.models.facts import AHEAD_OF_REASONING, HIDDEN_TOOLS
+from trimtab.models.facts import AHEAD_OF_REASONING
 from trimtab.sessions.facts import Caller
+from trimtab.sessions.session import Session
 from trimtab.store.database import StoreError
 
 # Each request states these facts anew. The others were learned, and stay with the conversation.
@@ -42,14 +40,14 @@ class Incoming:
         return self.caller.model or string(self.body, "model") or None
 
 
-def with_model_rules(session: StoredSession, capabilities: HostCapabilities) -> HostCapabilities:
+def with_model_rules(session: Session, capabilities: HostCapabilities) -> HostCapabilities:
     """The capabilities with what the session's model allows to be done to its reasoning."""
     name = session.settings.model_behind(session.profile.model) or ""
     binds = binds_reasoning(name) or AHEAD_OF_REASONING in session.profile.model_facts.refused_changes
     return replace(capabilities, binds_reasoning=binds, can_drop_reasoning=can_drop_reasoning(name))
 
 
-def describe(session: StoredSession, request: Incoming) -> None:
+def describe(session: Session, request: Incoming) -> None:
     caller, known = request.caller, session.profile
     learned, stated = known.model_facts, caller.model_facts
     is_same = (known.model, learned.upstream, learned.window_tokens) == (
@@ -87,28 +85,12 @@ def describe(session: StoredSession, request: Incoming) -> None:
     )
 
 
-def upstream_memory(session: StoredSession, request: Incoming) -> UpstreamMemory:
+def upstream_memory(session: Session, request: Incoming) -> UpstreamMemory:
     stated = request.caller.model_facts
     return UpstreamMemory(session.store, session.key.owner, request.model, stated.upstream, stated.window_tokens)
 
 
-def choose_hidden_tools(session: StoredSession, now: float) -> bool:
-    """Say whether the set has changed. Hiding a tool loses the cache, so it waits until there is none to lose."""
-    hidden, requests = session.profile.hidden_tools, session.log.requests
-    if not session.profile.has_tools:
-        return False
-    is_cold = not requests or now - (requests[-1].request.time or now) > session.model.cache.ttl_s
-    if not (is_cold or hidden):
-        return False
-    with suppress(StoreError):
-        chosen = session.hidden_tools if is_cold else session.hidden_tools & hidden
-        if HIDDEN_TOOLS in session.profile.model_facts.refused_changes:
-            chosen = frozenset()
-        session.describe(hidden_tools=chosen and chosen - _used_tools(session.log, chosen))
-    return session.profile.hidden_tools != hidden
-
-
-def share_compaction(session: StoredSession, request: Incoming) -> None:
+def share_compaction(session: Session, request: Incoming) -> None:
     model, learned = session.model, session.profile.model_facts
     if model.compaction_source is LimitSource.COMPACTION and model.compacts_at_tokens != learned.compacted_at_tokens:
         session.learn(compacted_at_tokens=model.compacts_at_tokens)
@@ -118,14 +100,7 @@ def share_compaction(session: StoredSession, request: Incoming) -> None:
                 session.store.set_owner_value(session.key.owner, name, model.compacts_at_tokens)
 
 
-def _used_tools(log: Log, names: frozenset[str]) -> set[str]:
-    """Providers refuse a history that calls a tool, or names one in a search's result, unless it is defined."""
-    blocks = [block for message in log.messages.values() for block in message.blocks]
-    references = "".join(as_text(block.raw) for block in blocks if type(block) is Opaque and "tool" in block.kind)
-    return {block.name for block in blocks if type(block) is Call} | {one for one in names if f'"{one}"' in references}
-
-
-def _shared_compaction(session: StoredSession, request: Incoming) -> int | None:
+def _shared_compaction(session: Session, request: Incoming) -> int | None:
     with suppress(StoreError):
         name, since = _compaction_name(session, request), time.time() - LEARNED_LIFETIME_S
         tokens: int | None = session.store.owner_value(session.key.owner, name, int | None, since)
@@ -133,14 +108,14 @@ def _shared_compaction(session: StoredSession, request: Incoming) -> int | None:
     return None
 
 
-def _compaction_name(session: StoredSession, request: Incoming) -> str:
+def _compaction_name(session: Session, request: Incoming) -> str:
     """What the client states is part of the name, so that a change of its settings starts the learning again."""
     caller = request.caller
     project = caller.project and session.edit_state.redactor.text(caller.project)
     return f"compaction of {caller.agent} on {request.model} in {project} given {caller.model_facts.compacts_at_tokens}"
 
 
-def _group(session: StoredSession) -> str | None:
+def _group(session: Session) -> str | None:
     """A stable hash puts a conversation into the holdout. A thread's subagents go with it."""
     if not session.settings.holdout_share:
         return None

@@ -14,14 +14,9 @@ from trimtab.context.turns import is_answer
 from trimtab.context.usage import Usage
 from trimtab.conversations.checkpoint import Checkpoint
 from trimtab.conversations.conversations import Conversations
-from trimtab.conversations.describing import (
-    Incoming,
-    choose_hidden_tools,
-    describe,
-    share_compaction,
-    with_model_rules,
-)
+from trimtab.conversations.describing import Incoming, describe, share_compaction, with_model_rules
 from trimtab.conversations.following import Follower
+from trimtab.conversations.hidden_tools import choose_hidden_tools
 from trimtab.conversations.intake import Intake
 from trimtab.conversations.metering import follow_meter, record_reading, renew_fit
 from trimtab.conversations.outages import MayResendRemoved
@@ -30,7 +25,7 @@ from trimtab.conversations.placing import Placer
 from trimtab.conversations.recording import Recorder
 from trimtab.conversations.refusals import Remedies, may_prune
 from trimtab.conversations.removals import all_removals, may_have_edits, wording_of
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.conversations.step import apply_edits, take_step
 from trimtab.conversations.text_compaction import edited_text_compaction, is_text_compaction
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.dialect import Dialect, output_limit
@@ -44,6 +39,7 @@ from trimtab.matching.recognition import Removal
 from trimtab.pruning.accounting.prompt_size import prompt_size
 from trimtab.quota.readings import Metered
 from trimtab.sessions.facts import Caller
+from trimtab.sessions.session import Session
 from trimtab.store.database import StoreError, Superseded
 from trimtab.store.records import RequestRecord
 
@@ -74,7 +70,7 @@ class Exchange:
         history = conversations.read(dialect, items[dialect.head_size(items) :])
         self._request = Incoming(dialect, body, caller, history, dialect.tool_definitions(body))
         self.body: Object | None = None
-        self.session: StoredSession | None = None  # It stays None for a request that is no step of a conversation.
+        self.session: Session | None = None  # It stays None for a request that is no step of a conversation.
         self.usage: Usage | None = None
         self.metered: Metered | None = None  # A host that sees the reply's headers sets this.
         self.request_id = short_id(secrets.token_hex())
@@ -124,7 +120,7 @@ class Exchange:
                 return
             if self.was_accepted or not self.caller.is_key_unchecked:
                 session.save_despite_races()
-            if session.is_forgotten:
+            if session.storage.is_forgotten:
                 return
             planning = session.start_planning(now, on_copy=True)
         planning.prepare()
@@ -144,14 +140,14 @@ class Exchange:
                 is_current = session.client_history.tip == self._tip and session.capabilities.writable
                 if is_current and self._try_again(session, now, status, data):
                     Intake(session, now).follow_redactions(self._request)
-                    session.apply_edits(now)
+                    apply_edits(session, now)
                     session.save()
                     self._write(session, now)
                     return True
             except Superseded:
                 session.refresh()
             record_reading(session, self.metered, now)
-            session.stored_log.unsaved_requests.append(
+            session.storage.unsaved_requests.append(
                 RequestRecord(self.request_id, now, self._request.model or "", True)
             )
             session.save_despite_races()
@@ -209,13 +205,13 @@ class Exchange:
             except Superseded:
                 session.refresh()
                 continue
-            if batch is not None and not session.is_forgotten:
+            if batch is not None and not session.storage.is_forgotten:
                 self._write(session, now)
                 self._checkpoint = checkpoint and checkpoint.sent()
                 return
         raise Superseded
 
-    def _batch(self, session: StoredSession, now: float, attempt: int, prunes: bool) -> tuple[Change, ...] | None:
+    def _batch(self, session: Session, now: float, attempt: int, prunes: bool) -> tuple[Change, ...] | None:
         """While its key may be refused, a new conversation is stored only for a batch. A new owner gets none."""
         waits = self.caller.is_key_unchecked and not session.cursor.revision
         if waits:
@@ -223,14 +219,16 @@ class Exchange:
         elif not session.cursor.revision:  # The commit fails if a redaction has come since the session began.
             session.save()
         keeps_lock = attempt >= UNLOCKED_ATTEMPTS
-        return session.step(now, may_prune=prunes, in_threads=self._in_threads, keeps_lock=keeps_lock, waits=waits)
+        return take_step(
+            session, now, may_prune=prunes, in_threads=self._in_threads, keeps_lock=keeps_lock, waits=waits
+        )
 
     def _preview(self, now: float) -> None:
         copy = self._placer.place(self._request.history, as_copy=True)
         removals, state = self._removals(copy), copy.edit_state
         if copy.log.changes or state.edits or state.redactions or removals or copy.profile.hidden_tools:
             self._take_in(copy, now, removals)
-            copy.apply_edits(now)
+            apply_edits(copy, now)
             self.body = Outgoing().write(copy, self._request, now, may_mark=False).body
 
     def _watch(self, earlier_reply: str, now: float) -> None:
@@ -262,21 +260,21 @@ class Exchange:
             if may_have_edits(self._conversations, self._request.history, self._threads):
                 raise MayResendRemoved(NOT_SENT) from error
 
-    def _discard(self, session: StoredSession, checkpoint: Checkpoint | None) -> None:
+    def _discard(self, session: Session, checkpoint: Checkpoint | None) -> None:
         """The provider has refused the request's key, so nothing of that request is kept."""
         if checkpoint and checkpoint.restore() and checkpoint.is_of_new_conversation:
             self._conversations.memory.drop(session)
-        elif not session.is_ahead_of_store:
+        elif not session.storage.is_ahead_of_store:
             with suppress(StoreError):
                 self._conversations.discard_unsaved(session)
 
-    def _removals(self, session: StoredSession) -> list[Removal]:
+    def _removals(self, session: Session) -> list[Removal]:
         """The ordinary next request adds only messages that are new, so it is spared the question to the store."""
         if session.cursor.revision and Comparison(session, self._request.history).is_next_request:
             return []
         return all_removals(self._conversations, self._request.history, self._threads, session)
 
-    def _take_in(self, session: StoredSession, now: float, removals: list[Removal]) -> Intake:
+    def _take_in(self, session: Session, now: float, removals: list[Removal]) -> Intake:
         request, intake, is_new = self._request, Intake(session, now), not session.cursor.revision
         describe(session, request)
         if is_new and request.caller.parent_thread:
@@ -303,7 +301,7 @@ class Exchange:
         before_last = [node.hash for node in known.client_history.path[-2:-1]] if known else []
         return before_last == self._request.history.nodes[-1:]
 
-    def _try_again(self, session: StoredSession, now: float, status: int, data: bytes) -> bool:
+    def _try_again(self, session: Session, now: float, status: int, data: bytes) -> bool:
         remedies = Remedies(session, self._request, now, is_logged=self.was_accepted)
         if (overflow := overflow_in(status, data)) is None:
             text = error_text(data) if status >= 400 else stream_error(data)
@@ -312,14 +310,15 @@ class Exchange:
         return remedies.for_overflow(
             overflow,
             lambda: (
-                self._overflows <= MAX_OVERFLOWS and session.step(now, in_threads=self._in_threads, keeps_lock=True)
+                self._overflows <= MAX_OVERFLOWS
+                and take_step(session, now, in_threads=self._in_threads, keeps_lock=True)
             ),
         )
 
     def _recorder_at(self, now: float) -> Recorder | None:
         """The first call logs the request as accepted."""
         session = self.session
-        if session is None or session.is_forgotten:
+        if session is None or session.storage.is_forgotten:
             return None
         if self._recorder is None:
             if self.is_trial:
@@ -330,6 +329,6 @@ class Exchange:
             session.resolve("edit_refused")
         return self._recorder
 
-    def _write(self, session: StoredSession, now: float) -> None:
+    def _write(self, session: Session, now: float) -> None:
         self._written = self._conversations.memory.keep(session).outgoing.write(session, self._request, now)
         self.body, self.is_trial = self._written.body, bool(session.profile.model_facts.suspected_changes)

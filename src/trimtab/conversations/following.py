@@ -10,12 +10,12 @@ from msgspec import structs
 
 from trimtab.context.compaction import ends_with_summary_request, quotes_reply
 from trimtab.context.message import Message, Role, Source, short_id
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import Edit, EditKind, Stage
 from trimtab.editing.view import View
 from trimtab.matching.match import Threads
 from trimtab.matching.recognition import Fit, Recogniser, Removal, removed_positions
 from trimtab.matching.traces import removed_origins, traces_of
+from trimtab.sessions.session import Session
 
 FORGOTTEN_WORDING = "(the user removed this text)"
 
@@ -25,7 +25,7 @@ class Follower:
 
     def __init__(
         self,
-        session: StoredSession,
+        session: Session,
         removals: Sequence[Removal],
         threads: Threads,
         wording_of: Callable[[Removal], str | None],
@@ -123,7 +123,7 @@ class Follower:
         return [self._session.log.messages[node.origin] for node in self._session.client_history.path]
 
 
-def removals_in_memory(session: StoredSession) -> list[Removal]:
+def removals_in_memory(session: Session) -> list[Removal]:
     traces = traces_of(session.log, session.client_history, session.edit_state)
     return [Removal(trace, session.thread, session.key.row_key) for trace in traces]
 

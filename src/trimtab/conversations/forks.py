@@ -5,14 +5,14 @@ from collections.abc import Container, Iterable, Sequence
 from msgspec import structs
 
 from trimtab.conversations.intake import position_after
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import Edit, EditKind, EditState
 from trimtab.matching.client_history import ClientHistory
 from trimtab.matching.comparison import origin_at
 from trimtab.matching.match import Match, Relation
+from trimtab.sessions.session import Session
 
 
-def inherit(child: StoredSession, match: Match[StoredSession] | None, relatives: Sequence[EditState]) -> None:
+def inherit(child: Session, match: Match[Session] | None, relatives: Sequence[EditState]) -> None:
     """`relatives` are those of all the conversations that the client may have forked, and of its thread's."""
     if match is None:
         edit_state = EditState()
@@ -24,7 +24,7 @@ def inherit(child: StoredSession, match: Match[StoredSession] | None, relatives:
         child.set_edit_state(edit_state)
 
 
-def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence[EditState]) -> EditState:
+def _fork(child: Session, match: Match[Session], relatives: Sequence[EditState]) -> EditState:
     """The child starts as the parent stood when its client moved on from the last shared message.
 
     Pruning since then is left behind. A person's edits are not: each is made again if its message is in the child.
@@ -35,10 +35,10 @@ def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence
         node_count = len(client.nodes)  # The client has compacted all that the parent has now.
     else:
         node_count = client.departure(last)
-    child.stored_log.client_history = ClientHistory(client.nodes[:node_count])
-    child.buffer(parent.log.entries[: position_after(parent, node_count)])
+    child.state.client_history = ClientHistory(client.nodes[:node_count])
+    child.extend(parent.log.entries[: position_after(parent, node_count)])
     is_same_thread = child.thread is not None and child.thread == parent.thread
-    child.stored_log.profile = structs.replace(parent.profile, thread=child.thread)
+    child.state.profile = structs.replace(parent.profile, thread=child.thread)
     child.describe(parent_id=parent.id, is_fork=True, pruning_resumes_at=0, sent_redactions=0)
     child.describe(inherited_requests=len(child.log.requests), cost_usd=None, guessed_usd=0, unpriced_calls=0)
     child.learn(suspected_changes=frozenset())
@@ -54,7 +54,7 @@ def _fork(child: StoredSession, match: Match[StoredSession], relatives: Sequence
     return structs.replace(parent.edit_state, edits=tuple(filter(None, inherited)), snapshots=(), apply_error=None)
 
 
-def _removals_only(match: Match[StoredSession], relatives: Sequence[EditState]) -> EditState:
+def _removals_only(match: Match[Session], relatives: Sequence[EditState]) -> EditState:
     origins = [origin_at(node) for node in match.comparison.history.nodes[: match.comparison.shared]]
     removals = {edit.id: edit for edit in _real_edits(relatives, EditKind.DELETE, EditKind.ROLLBACK)}
     return EditState(edits=tuple(filter(None, (_made_again(edit, origins, origins[-1]) for edit in removals.values()))))

@@ -15,7 +15,6 @@ from trimtab.context.message import Message, Reasoning, Role, Source, Text, shor
 from trimtab.context.redaction import REDACTED, Redactor
 from trimtab.conversations.describing import Incoming
 from trimtab.conversations.reasoning import drop_reasoning
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.reversal import without_abandoned
 from trimtab.editing.state import EditKind, Stage
 from trimtab.formats.wire import CHAT
@@ -30,6 +29,7 @@ from trimtab.matching.alignment import (
 )
 from trimtab.matching.client_history import HistoryNode
 from trimtab.matching.comparison import Comparison, origin_at, was_edited
+from trimtab.sessions.session import Session
 
 PROMPT_ORIGIN = short_id("system prompt")
 AFTER_OUTAGE_S = 600
@@ -38,7 +38,7 @@ AFTER_OUTAGE_S = 600
 class Intake:
     """It only buffers entries. The step that follows stores them."""
 
-    def __init__(self, session: StoredSession, now: float) -> None:
+    def __init__(self, session: Session, now: float) -> None:
         self._session, self._now = session, now
         self.has_gone_back = False  # The history is a retry or a rewind, and so starts as an earlier request did.
 
@@ -64,7 +64,7 @@ class Intake:
         node_hash = node_after(client.tip, digest)
         named = self._named(message, node_hash)
         client.add(HistoryNode(len(log.entries), len(client.path), node_hash, digest, named.origin))
-        self._session.buffer([log.messages.get(named.id, named)])
+        self._session.extend([log.messages.get(named.id, named)])
 
     def add_reply(self, message: Message) -> None:
         """Show a reply at once. If the client sends it back in another form, that is one more rewrite."""
@@ -87,7 +87,7 @@ class Intake:
 
     def drop_bound_reasoning(self) -> None:
         if self._session.capabilities.binds_reasoning:
-            self._session.buffer(drop_reasoning(self._session.log.surface, self._new_batch(), self._now))
+            self._session.extend(drop_reasoning(self._session.log.surface, self._new_batch(), self._now))
 
     def follow_redactions(self, request: Incoming) -> None:
         """Signed reasoning cannot be altered, so it goes if it holds a secret. So does what is bound to a secret."""
@@ -104,7 +104,7 @@ class Intake:
         origins = {node.origin for node, one in sent if one.has_reasoning and _reasons_with_secret(one, redactor)}
         shown = filter(None, map(session.log.surface.current, sorted(origins)))
         if changes := drop_reasoning(shown, self._new_batch(), self._now):
-            session.buffer(changes)
+            session.extend(changes)
             self.drop_bound_reasoning()
 
     def _has_foreign_replies(self, comparison: Comparison, has_replicas: bool) -> bool:
@@ -114,9 +114,7 @@ class Intake:
             return True
         # A conversation that began in an outage reaches the store only now, with replies from several replicas.
         follows_outage = time.monotonic() - session.store.database.last_outage < AFTER_OUTAGE_S
-        if not (has_replicas or session.log.changes) or not (
-            last or session.stored_log.is_provisional or follows_outage
-        ):
+        if not (has_replicas or session.log.changes) or not (last or session.storage.is_provisional or follows_outage):
             return False
         history, shared = comparison.history, comparison.shared
         replies = {
@@ -151,7 +149,7 @@ class Intake:
             id=short_id(text), origin=PROMPT_ORIGIN, role=Role.SYSTEM, source=Source.PROMPT, blocks=(Text(text),)
         )
         if not surface.messages:
-            session.buffer([new])
+            session.extend([new])
             return
         others = surface.messages[1:] if old else surface.messages
         self._become([new, *others] if text else others, Reason.HOST)
@@ -231,7 +229,7 @@ class Intake:
 
     def _become(self, messages: Sequence[Message], reason: Reason) -> None:
         before = self._session.log.surface.messages
-        self._session.buffer(changes_between(before, messages, reason, self._new_batch(), self._now))
+        self._session.extend(changes_between(before, messages, reason, self._new_batch(), self._now))
 
     def _new_batch(self) -> str:
         return short_id("client", str(len(self._session.log.entries)))
@@ -241,7 +239,7 @@ class Intake:
         return structs.replace(message, id=origin, origin=origin, time=self._now)
 
 
-def unpruned(session: StoredSession) -> list[Message]:
+def unpruned(session: Session) -> list[Message]:
     """The surface with only a person's edits, and with the cuts that those have built on."""
     messages = without_pruning(session.log, 0)
     return list(map(without_reasoning, messages)) if session.capabilities.binds_reasoning else messages
@@ -255,7 +253,7 @@ def _reasons_with_secret(reply: Message, redactor: Redactor) -> bool:
     return any(redactor.text(block.text) is not block.text for block in reply.blocks if isinstance(block, Reasoning))
 
 
-def position_after(session: StoredSession, node_count: int) -> int:
+def position_after(session: Session, node_count: int) -> int:
     """The log's length at the last moment when the client's history had only so many nodes."""
     nodes = session.client_history.nodes
     return nodes[node_count].position if node_count < len(nodes) else len(session.log.entries)

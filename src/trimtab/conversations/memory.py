@@ -5,8 +5,8 @@ from dataclasses import dataclass, field
 from weakref import WeakValueDictionary
 
 from trimtab.conversations.outgoing import Outgoing
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.history import History
+from trimtab.sessions.session import Session
 from trimtab.store.records import SessionKey
 
 MAX_CONVERSATIONS = 64
@@ -18,7 +18,7 @@ ALWAYS_KEPT = 4  # This many stay whatever their size, or a single huge conversa
 class Resident:
     """A conversation in memory, with the work from its last request that the next one can reuse."""
 
-    session: StoredSession
+    session: Session
     history: History | None = None
     outgoing: Outgoing = field(default_factory=Outgoing)
     inherited_messages: int = 0  # A fork shares these with its parent, so they take no memory of their own.
@@ -31,9 +31,9 @@ class Memory:
         self._max_conversations, self._max_messages = max_conversations, max_messages
         self._lock = threading.Lock()
         self._residents: dict[SessionKey, Resident] = {}  # The least recently used comes first.
-        self._in_use: WeakValueDictionary[SessionKey, StoredSession] = WeakValueDictionary()
+        self._in_use: WeakValueDictionary[SessionKey, Session] = WeakValueDictionary()
 
-    def session(self, key: SessionKey) -> StoredSession | None:
+    def session(self, key: SessionKey) -> Session | None:
         """One that has left the cache is still found while a request or a page holds it."""
         with self._lock:
             return self._in_use.get(key)
@@ -43,7 +43,7 @@ class Memory:
         with self._lock:
             return [resident for key, resident in reversed(self._residents.items()) if key.owner == owner]
 
-    def keep(self, session: StoredSession, inherited_messages: int = 0) -> Resident:
+    def keep(self, session: Session, inherited_messages: int = 0) -> Resident:
         with self._lock:
             resident = self._residents.pop(session.key, None) or Resident(
                 session, inherited_messages=inherited_messages
@@ -52,7 +52,7 @@ class Memory:
             self._evict()
             return resident
 
-    def drop(self, session: StoredSession) -> None:
+    def drop(self, session: Session) -> None:
         with self._lock:
             self._residents.pop(session.key, None)
             self._in_use.pop(session.key, None)

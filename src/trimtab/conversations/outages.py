@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from enum import Enum, auto
 
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.errors import TrimtabError
 from trimtab.formats.wire.history import History
 from trimtab.matching.match import Threads, first_reply_position
+from trimtab.sessions.session import Session
 from trimtab.store.database import RemovalRow, StoreBusy, StoreError
 from trimtab.store.encoding import column_text
 
@@ -31,7 +31,7 @@ class Outage:
     owner: str
     threads: Threads
     standing: Standing
-    in_memory: Sequence[StoredSession]
+    in_memory: Sequence[Session]
     redactions_version: int  # This is of the owner's redactions in memory.
     removals: Sequence[RemovalRow] | None  # This is the store's table as far as it is known. None means that it is not.
 

@@ -8,12 +8,12 @@ from trimtab.context.redaction import Redaction
 from trimtab.conversations.describing import Incoming
 from trimtab.conversations.intake import unpruned
 from trimtab.conversations.reasoning import redacted_item
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.content import Json, Object
 from trimtab.formats.wire.finishing import finish_body
 from trimtab.formats.wire.history import History
 from trimtab.formats.wire.writer import Writer
 from trimtab.models.facts import CACHE_MARKS, EARLIER_PRUNING, HIDDEN_TOOLS
+from trimtab.sessions.session import Session
 
 DOCUMENTS_BREAKPOINTS = "api.openai.com"  # The backend of ChatGPT and many gateways refuse them, for the same models.
 
@@ -32,7 +32,7 @@ class Outgoing:
         self._redactions: tuple[Redaction, ...] = ()
         self._redacted: dict[int, tuple[Json, Json]] = {}  # Each item and its redacted form, by the item's `id`.
 
-    def write(self, session: StoredSession, request: Incoming, now: float, *, may_mark: bool = True) -> Written:
+    def write(self, session: Session, request: Incoming, now: float, *, may_mark: bool = True) -> Written:
         dialect, history, body = request.dialect, request.history, request.body
         items, facts = self._items(session, history), session.profile.model_facts
         if session.edit_state.redactions:
@@ -57,7 +57,7 @@ class Outgoing:
         )
         return Written(*finished)
 
-    def _items(self, session: StoredSession, history: History) -> list[Json] | None:
+    def _items(self, session: Session, history: History) -> list[Json] | None:
         log = session.log
         is_unpruned = EARLIER_PRUNING in session.profile.model_facts.suspected_changes
         if not (log.changes or is_unpruned):
@@ -65,7 +65,7 @@ class Outgoing:
         shown = [one for one in (unpruned(session) if is_unpruned else log.surface) if one.source is not Source.PROMPT]
         return self._writer.write(shown, [log.messages[node.origin] for node in session.client_history.path], history)
 
-    def _redact(self, session: StoredSession, body: Object, history: History, items: list[Json]) -> Object:
+    def _redact(self, session: Session, body: Object, history: History, items: list[Json]) -> Object:
         redactor = session.edit_state.redactor
         known = self._redacted if self._redactions == session.edit_state.redactions else {}
         self._redactions = session.edit_state.redactions

@@ -8,7 +8,6 @@ from trimtab.context.message import Role, short_id
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.forks import inherit
 from trimtab.conversations.outages import Standing, standing_alone
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import EditState
 from trimtab.formats.wire.history import History
 from trimtab.matching.match import (
@@ -21,6 +20,7 @@ from trimtab.matching.match import (
     newest_reply_positions,
     summary_in,
 )
+from trimtab.sessions.session import Session
 from trimtab.store.conversations import Found
 from trimtab.store.database import StoreError
 from trimtab.store.redactions import Redactions
@@ -37,7 +37,7 @@ class Placer:
     def __init__(self, conversations: Conversations, threads: Threads) -> None:
         self._conversations, self._threads = conversations, threads
 
-    def place(self, history: History, *, as_copy: bool = False) -> StoredSession:
+    def place(self, history: History, *, as_copy: bool = False) -> Session:
         """The conversation that a history goes on with, which may be new. A copy is new, and is never stored."""
         conversations, threads, store = self._conversations, self._threads, self._conversations.store
         # Without this lock, a request that is sent twice at once would start two conversations.
@@ -58,7 +58,7 @@ class Placer:
                 redactions = conversations.last_redactions()
             session = self._start(redactions)
             inherit(session, found, relatives)
-            session.stored_log.is_provisional = as_copy or failure is not None
+            session.storage.is_provisional = as_copy or failure is not None
         if failure:
             session.use_redactions(conversations.last_redactions())
             session.report("store_unavailable", str(failure))
@@ -66,7 +66,7 @@ class Placer:
             conversations.memory.keep(session, inherited_messages=len(session.log.messages))
         return session
 
-    def place_by_reply(self, reply_id: str) -> StoredSession:
+    def place_by_reply(self, reply_id: str) -> Session:
         """This is `place` for a request whose history the provider holds, under the id of an earlier reply."""
         conversations, threads = self._conversations, self._threads
         try:
@@ -76,23 +76,23 @@ class Placer:
         except StoreError as error:
             conversations.require_permission(error, threads, Standing.WITHOUT_HISTORY)
         session = self._start(conversations.last_redactions())
-        session.stored_log.is_provisional = True
+        session.storage.is_provisional = True
         return session
 
-    def source(self, history: History) -> StoredSession | None:
+    def source(self, history: History) -> Session | None:
         """The conversation that a history comes from, if the store can say."""
         with suppress(StoreError):
             if found := self._match(history):
                 return found.conversation
         return None
 
-    def _start(self, redactions: Redactions) -> StoredSession:
+    def _start(self, redactions: Redactions) -> Session:
         session = self._conversations.open(short_id(secrets.token_hex()))
         session.describe(thread=self._threads.own)
         session.use_redactions(redactions)
         return session
 
-    def _match(self, history: History) -> Match[StoredSession] | None:
+    def _match(self, history: History) -> Match[Session] | None:
         conversations, threads = self._conversations, self._threads
         conversations.follow_replaced_store()
         found = conversations.index.ending_at(_possible_tips(history), threads.own, CANDIDATES)
@@ -124,17 +124,17 @@ class Placer:
             found += index.of_thread(threads.own, CANDIDATES if threads.own else 4 * CANDIDATES)
         return found
 
-    def _match_in_memory(self, history: History, error: StoreError) -> Match[StoredSession] | None:
+    def _match_in_memory(self, history: History, error: StoreError) -> Match[Session] | None:
         conversations, threads = self._conversations, self._threads
         candidates = conversations.locked(conversations.in_memory())
         found = match_next(history, threads.own, candidates) or match(history, threads, candidates)
-        if found and found.relation is Relation.CONTINUES and not found.conversation.stored_log.is_provisional:
+        if found and found.relation is Relation.CONTINUES and not found.conversation.storage.is_provisional:
             conversations.require_permission(error, threads, Standing.CONTINUES)
         else:
             conversations.require_permission(error, threads, standing_alone(history))
         return found
 
-    def _relatives(self, found: Match[StoredSession] | None, *, ask_store: bool) -> list[EditState]:
+    def _relatives(self, found: Match[Session] | None, *, ask_store: bool) -> list[EditState]:
         node, names = found.comparison.last_shared_hash if found else None, list(filter(None, self._threads))
         states = self._conversations.index.edit_states(node, names) if ask_store else {}
         for session in self._conversations.in_memory():
@@ -143,19 +143,19 @@ class Placer:
                 states[session.id] = session.edit_state
         return list(states.values())
 
-    def _unsaved(self, history: History) -> list[StoredSession]:
+    def _unsaved(self, history: History) -> list[Session]:
         """Those that the store does not show as they are. The store can be read again, so the provisional ones go."""
 
-        def is_unsaved(one: StoredSession) -> bool:  # A new one may be waiting for the provider to accept its key.
-            return one.is_ahead_of_store or (not one.cursor.revision and history.nodes[0] in one.client_history)
+        def is_unsaved(one: Session) -> bool:  # A new one may be waiting for the provider to accept its key.
+            return one.storage.is_ahead_of_store or (not one.cursor.revision and history.nodes[0] in one.client_history)
 
         unsaved = self._conversations.locked(list(filter(is_unsaved, self._conversations.in_memory())))
         for session in unsaved:
-            if session.stored_log.is_provisional:
+            if session.storage.is_provisional:
                 self._conversations.memory.drop(session)
             else:
                 session.load()
-        return [session for session in unsaved if not session.stored_log.is_provisional and session.client_history.path]
+        return [session for session in unsaved if not session.storage.is_provisional and session.client_history.path]
 
 
 def _possible_tips(history: History) -> list[bytes]:

@@ -10,10 +10,10 @@ from trimtab.context.usage import Usage
 from trimtab.conversations.describing import Incoming, upstream_memory
 from trimtab.conversations.intake import PROMPT_ORIGIN, Intake
 from trimtab.conversations.metering import record_reading
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.replies import Reply
 from trimtab.pruning.accounting.prompt_size import prompt_size
 from trimtab.quota.readings import Metered
+from trimtab.sessions.session import Session
 from trimtab.store.records import RequestRecord
 
 TOOL_NAMES = ("context_restore", "context_search")
@@ -24,7 +24,7 @@ OUTGROWS = "The agent's own history is outgrowing the window: compact it under t
 class Recorder:
     def __init__(
         self,
-        session: StoredSession,
+        session: Session,
         incoming: Incoming,
         request_id: str,
         tip: bytes,
@@ -47,7 +47,7 @@ class Recorder:
             subscription=metered.subscription if metered else None,
             cache_ttl_s=session.facts.model_facts.cache_ttl_s,
         )
-        session.buffer([self._request])
+        session.extend([self._request])
 
     def finish(self, now: float, reply: Reply) -> None:
         session, usage = self._session, reply.usage or Usage()
@@ -57,7 +57,7 @@ class Recorder:
         dialect, body = self._incoming.dialect, self._incoming.body
         reply_id = (dialect.server_history(body) if body.get("conversation") else reply.id) or ""
         counts = usage.paid_input, usage.cache_read, usage.output
-        session.stored_log.unsaved_requests.append(
+        session.storage.unsaved_requests.append(
             RequestRecord(
                 self._request.id,
                 self._request.time or now,
@@ -69,13 +69,13 @@ class Recorder:
             )
         )
         if reply.usage:
-            session.buffer([Measurement(self._request.id, usage)])
+            session.extend([Measurement(self._request.id, usage)])
         written_to: Log | None = None
 
         def log_reply() -> None:
             nonlocal written_to
             # Unless the session has started over, it still holds all of this.
-            if session.log is written_to or session.is_forgotten:
+            if session.log is written_to or session.storage.is_forgotten:
                 return
             written_to = session.log
             summed = session.profile.cost + cost
@@ -104,7 +104,7 @@ class Recorder:
             upstream_memory(self._session, self._incoming).forget_window()
 
 
-def outgrows_window(session: StoredSession) -> bool:
+def outgrows_window(session: Session) -> bool:
     """The client hears only the pruned usage, so nothing else tells it when its own history no longer fits."""
     window, log = session.model.window_tokens, session.log
     if not window or not log.changes:

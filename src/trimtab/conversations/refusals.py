@@ -11,11 +11,11 @@ from trimtab.context.change import MANUAL, PRUNING, Reason
 from trimtab.context.entries import Applied
 from trimtab.conversations.describing import Incoming, upstream_memory, with_model_rules
 from trimtab.conversations.intake import Intake
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire import errors
 from trimtab.formats.wire.overflow import Overflow
 from trimtab.models.facts import AHEAD_OF_REASONING, CACHE_MARKS, EARLIER_PRUNING, HIDDEN_TOOLS, NEWEST_BATCH
 from trimtab.models.refusals import stated_limits
+from trimtab.sessions.session import Session
 
 PAUSE_REQUESTS = 20  # Pruning pauses for this many requests after a refusal for which no kind of change is to blame.
 # These only alter a text. They are blamed only where a refused request had no other new kind of change.
@@ -36,7 +36,7 @@ CHANGE_NAMES: dict[str, str] = {
 class Remedies:
     """Those for one request. Each says whether it has changed the session, so that another attempt is worth making."""
 
-    def __init__(self, session: StoredSession, request: Incoming, now: float, *, is_logged: bool = False) -> None:
+    def __init__(self, session: Session, request: Incoming, now: float, *, is_logged: bool = False) -> None:
         """A request `is_logged` already where the host has taken it for accepted, since it may never hear more."""
         self._session, self._request = session, request
         self._accepted = session.log.requests[:-1] if is_logged else session.log.requests[:]
@@ -165,7 +165,7 @@ class Remedies:
         return frozenset(cut.reason.value for cut in cuts if surface.position(cut.messages[0].id) is not None)
 
 
-def may_prune(session: StoredSession) -> bool:
+def may_prune(session: Session) -> bool:
     """Whether the provider's refusals allow a new batch."""
     facts = session.profile.model_facts
     return not facts.suspected_changes and facts.refused_changes.isdisjoint({Reason.TRIM, Reason.REREAD})

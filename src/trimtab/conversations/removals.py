@@ -5,22 +5,23 @@ from contextlib import suppress
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.following import removals_in_memory
 from trimtab.conversations.outages import Standing, standing_alone
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.history import History
 from trimtab.matching.match import Threads, first_reply_position
 from trimtab.matching.recognition import Removal
 from trimtab.matching.traces import Trace
+from trimtab.sessions.session import Session
 from trimtab.store.database import StoreError
 
 
-def all_removals(
-    conversations: Conversations, history: History, threads: Threads, session: StoredSession
-) -> list[Removal]:
+def all_removals(conversations: Conversations, history: History, threads: Threads, session: Session) -> list[Removal]:
     """The traces of all that the owner has removed, for a history that was placed in the session."""
     try:
-        stored, others = conversations.traces.all(), [one for one in conversations.in_memory() if one.is_ahead_of_store]
+        stored, others = (
+            conversations.traces.all(),
+            [one for one in conversations.in_memory() if one.storage.is_ahead_of_store],
+        )
     except StoreError as error:
-        is_known = session.cursor.revision and not session.stored_log.is_provisional
+        is_known = session.cursor.revision and not session.storage.is_provisional
         conversations.require_permission(error, threads, Standing.CONTINUES if is_known else standing_alone(history))
         stored, others = [], conversations.in_memory()
     edited = conversations.locked([one for one in others if one.edit_state.removes_text])
@@ -45,18 +46,22 @@ def wording_of(conversations: Conversations, removal: Removal) -> str | None:
     with suppress(StoreError):
         if (wording := conversations.traces.wording(removal)) is not None:
             return wording
-        sessions = [session for session in sessions if session.is_ahead_of_store]  # The others may be forgotten.
+        sessions = [
+            session for session in sessions if session.storage.is_ahead_of_store
+        ]  # The others may be forgotten.
     edits = (edit for session in sessions for edit in session.edit_state.edits)
     return next((edit.content for edit in edits if edit.id == removal.trace.edit), None)
 
 
-def edited_conversations(conversations: Conversations, thread: str | None) -> list[StoredSession]:
+def edited_conversations(conversations: Conversations, thread: str | None) -> list[Session]:
     """The thread's conversations that have edits. If the thread is not known, all that have any."""
     try:
         conversations.follow_replaced_store()
         is_known = thread is not None and bool(conversations.index.of_thread(thread, 1))
         stored = conversations.load(conversations.index.edited(thread if is_known else None))
-        others = conversations.locked([session for session in conversations.in_memory() if session.is_ahead_of_store])
+        others = conversations.locked(
+            [session for session in conversations.in_memory() if session.storage.is_ahead_of_store]
+        )
     except StoreError as error:
         conversations.require_permission(error, Threads(thread))
         is_known, stored, others = False, [], conversations.locked(conversations.in_memory())

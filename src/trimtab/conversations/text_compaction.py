@@ -16,7 +16,6 @@ from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.describing import Incoming
 from trimtab.conversations.outgoing import with_items
 from trimtab.conversations.removals import edited_conversations, forgotten_traces
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import EditKind
 from trimtab.editing.view import View
 from trimtab.formats.wire.content import Object
@@ -24,6 +23,7 @@ from trimtab.formats.wire.writer import Writer
 from trimtab.matching.alignment import stood_for
 from trimtab.matching.fingerprints import ALIKE_SHARE, MIN_PHRASES, digest, likeness, phrases
 from trimtab.matching.traces import Trace
+from trimtab.sessions.session import Session
 
 DELETED = "(the user deleted this)"
 OPENING_CHARS = 60
@@ -76,7 +76,7 @@ def edited_text_compaction(conversations: Conversations, request: Incoming) -> O
     return None if body is request.body else body
 
 
-def _most_quoted(messages: Sequence[Message], conversations: Sequence[StoredSession]) -> list[StoredSession]:
+def _most_quoted(messages: Sequence[Message], conversations: Sequence[Session]) -> list[Session]:
     """Those with the most messages in the text. A single one among several may be there by chance."""
     text = "\n".join(message.text for message in messages)
     counts = [
@@ -87,7 +87,7 @@ def _most_quoted(messages: Sequence[Message], conversations: Sequence[StoredSess
     return [conversation for conversation, count in zip(conversations, counts, strict=True) if count == most]
 
 
-def _as_edited(text: str, conversation: StoredSession) -> str:
+def _as_edited(text: str, conversation: Session) -> str:
     for sent, shown in _edited(conversation):
         if shown is None or shown.text != sent.text:
             text = _with_words(text, _retold(sent), _retold(shown) if shown else DELETED)
@@ -134,14 +134,14 @@ def _belonging_to(at: int, labels: Sequence[str]) -> Iterator[int]:
         yield at - 1
 
 
-def _quoted_count(text: str, conversation: StoredSession) -> int:
+def _quoted_count(text: str, conversation: Session) -> int:
     openings = {
         conversation.log.messages[node.origin].text[:OPENING_CHARS] for node in conversation.client_history.path
     }
     return sum(f"]: {opening}" in text for opening in openings if opening)
 
 
-def _edited(conversation: StoredSession) -> Iterator[tuple[Message, Message | None]]:
+def _edited(conversation: Session) -> Iterator[tuple[Message, Message | None]]:
     """Each message as the client has it, and as the person left it: None if they removed it."""
     log = conversation.log
     view = View(log, conversation.edit_state, conversation.capabilities, with_previews=False)

@@ -13,8 +13,8 @@ from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
 from trimtab.conversations.conversations import Conversations
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.hosts.proxy import HOST
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError
 from trimtab.store.sessions import Store
@@ -69,7 +69,7 @@ def tool_server(
     return Server("trimtab", version=version("trimtab"), on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-async def _caller(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
+async def _caller(conversations: Conversations, call: IncomingCall) -> Session | None:
     for _ in range(round(WAIT_S / POLL_S)):
         if waiting := await conversations.call(lambda: waiting_for(conversations, call)):
             return waiting
@@ -77,7 +77,7 @@ async def _caller(conversations: Conversations, call: IncomingCall) -> StoredSes
     return await conversations.call(lambda: named_caller(conversations, call))
 
 
-def _answer(session: StoredSession, call: IncomingCall) -> types.CallToolResult:
+def _answer(session: Session, call: IncomingCall) -> types.CallToolResult:
     answer = _reply(run_tool(session, call.name, call.arguments))
     for url in original_images(session, marker_id(str(call.arguments.get("id")))) if call.name == RESTORE_TOOL else ():
         kind, is_inline, data = url.removeprefix("data:").partition(";base64,")

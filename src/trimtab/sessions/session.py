@@ -3,6 +3,7 @@
 import time
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
 from typing import TypeVar
 
 from msgspec import structs
@@ -20,6 +21,7 @@ from trimtab.editing.state import EditState
 from trimtab.editing.view import View
 from trimtab.formats.wire.overflow import Overflow
 from trimtab.judges.jev.judge import RemoteJudge
+from trimtab.matching.client_history import ClientHistory
 from trimtab.models.observed import ObservedLimits, last_request
 from trimtab.models.pricing import PriceList
 from trimtab.models.refusals import limits_to_fit, without_changes
@@ -31,11 +33,10 @@ from trimtab.sessions.outcomes import impact_of, outcome_of
 from trimtab.sessions.planning import Planner, Planning
 from trimtab.sessions.redacting import add_redaction, clean_store
 from trimtab.sessions.state import SessionState
-from trimtab.sessions.storage import Storage
-from trimtab.sessions.stored_log import NeverStored
+from trimtab.sessions.storage import NeverStored, Storage
 from trimtab.settings.schema import Settings
 from trimtab.store.database import StoreError, Superseded
-from trimtab.store.records import Cursor, SessionKey
+from trimtab.store.records import Cursor, Profile, SessionKey
 from trimtab.store.sessions import Store
 
 MAX_RACES = 20  # A save is given up after it has lost to other processes this many times in a row.
@@ -48,18 +49,26 @@ class Session:
     """It holds its parts: the `SessionState` in memory, the `Storage` that saves that, and the `Planner` of batches.
 
     A host that keeps the log calls `due_edit` before a request until that is empty, and then plans a batch. It logs
-    each batch in its own way, or calls `fail`, and gives what it logged to `extend` before it goes on.
+    each batch in its own way, or calls `fail`, and gives what it logged to `extend` before it goes on. Where the client
+    resends its history, the session `stores_log` itself, and `conversations/step.py` does all of that.
     """
 
     def __init__(
-        self, key: SessionKey, capabilities: HostCapabilities, settings: Settings, store: Store, log: Log | None = None
+        self,
+        key: SessionKey,
+        capabilities: HostCapabilities,
+        settings: Settings,
+        store: Store,
+        log: Log | None = None,
+        *,
+        stores_log: bool = False,
     ) -> None:
         self.key, self.store = key, store
         self.capabilities, self.settings, self.facts = capabilities, settings, HostFacts()
-        self._state = state = SessionState(Log() if log is None else log)
+        self.state = state = SessionState(Log() if log is None else log)
         self.problems, self.report, self.resolve = state.problems, state.report, state.resolve
         self.watchers, self.notify, self.reload = state.watchers, state.notify, state.reload
-        self.storage = storage = Storage(key, store, state)
+        self.storage = storage = Storage(key, store, state, stores_log=stores_log)
         self.set_edit_state, self.use_redactions = storage.set_edit_state, storage.use_redactions
         # A host whose threads share a lock sets this, so that slow work does not hold them up.
         self.unlocked: Callable[[], AbstractContextManager[None]] = nullcontext
@@ -80,11 +89,23 @@ class Session:
 
     @property
     def log(self) -> Log:
-        return self._state.log
+        return self.state.log
 
     @property
     def edit_state(self) -> EditState:
-        return self._state.edit_state
+        return self.state.edit_state
+
+    @property
+    def profile(self) -> Profile:
+        return self.state.profile
+
+    @property
+    def client_history(self) -> ClientHistory:
+        return self.state.client_history
+
+    @property
+    def thread(self) -> str | None:
+        return self.profile.thread
 
     @property
     def cursor(self) -> Cursor:
@@ -93,7 +114,7 @@ class Session:
     @property
     def version(self) -> int:
         cursor = self.cursor
-        return cursor.edit_version + cursor.redactions_version + self._state.earlier_versions + len(self.log.entries)
+        return cursor.edit_version + cursor.redactions_version + self.state.earlier_versions + len(self.log.entries)
 
     @property
     def realtime(self) -> bool:
@@ -146,7 +167,13 @@ class Session:
 
     def load(self) -> None:
         """Take in what other processes have changed. It raises `StoreError`."""
-        self.storage.load()
+        if self.storage.load():
+            self._follow_profile()
+
+    def start_over(self) -> None:
+        """Drop what is only in memory. It raises `StoreError`."""
+        self.storage.start_over()
+        self._follow_profile()
 
     def refresh(self) -> None:
         """This is `load`, but if the store fails, the session says so and goes on."""
@@ -236,12 +263,32 @@ class Session:
     # The host calls these.
 
     def extend(self, entries: Iterable[Entry]) -> None:
-        self._state.extend(entries)
+        """Log the entries in memory. A stored log leaves them to the next `save`."""
+        (self.storage.stored_log or self.state).extend(entries)
+
+    def describe(self, **changes: object) -> None:
+        """Change fields of the profile. The facts follow, so that every process comes to the same limits."""
+        self.state.profile = profile = structs.replace(self.profile, **changes)
+        facts = self.facts
+        facts.agent, facts.parent_id = profile.agent or facts.agent, profile.parent_id
+        facts.inherited_requests = profile.inherited_requests
+        facts.model, facts.model_facts = profile.model or facts.model, profile.model_facts
+
+    def learn(self, **changes: object) -> None:
+        """Change fields of the model's facts in the profile."""
+        self.describe(model_facts=structs.replace(self.profile.model_facts, **changes))
+
+    def next_edit(self) -> tuple[Change, ...]:
+        """The changes of the first edit that waits. The edit state changes with it, but only in memory."""
+        edit_state, changes = next_edit(self.edit_state, self.log, self.capabilities)
+        if edit_state is not self.edit_state:
+            self.set_edit_state(edit_state)
+        return changes
 
     def due_edit(self) -> tuple[Change, ...]:
         """The edit is stored before the host logs it, or a crash between the two would leave it without an undo."""
         self.refresh()
-        return self.save_despite_races(self._next_edit) or ()
+        return self.save_despite_races(self.next_edit) or ()
 
     def fail(self, batch: str, code: str) -> None:
         """The host could not log a batch. An edit is then dropped, and the page says why."""
@@ -298,7 +345,9 @@ class Session:
             return None
         if not self.settings.enabled:
             return "disabled"
-        return "paused" if self.edit_state.paused else None
+        if self.edit_state.paused:
+            return "paused"
+        return "held_out" if self.profile.group == "held_out" else None
 
     def prune_input(self, now: float, incoming_tokens: int = 0, *, forced: bool = False) -> PruneInput:
         return PruneInput(
@@ -315,12 +364,6 @@ class Session:
     def _outcome(self, operation: AnyOperation, for_real: bool) -> Outcome:
         return outcome_of(operation, self.view, self.capabilities, self.model, realtime=for_real or self.realtime)
 
-    def _next_edit(self) -> tuple[Change, ...]:
-        edit_state, changes = next_edit(self.edit_state, self.log, self.capabilities)
-        if edit_state is not self.edit_state:
-            self.set_edit_state(edit_state)
-        return changes
-
     def _redact(self, text: str, cleans_store: bool) -> None:
         add_redaction(self.store, self.key.owner, text)
         self.load()
@@ -328,6 +371,16 @@ class Session:
             with self.unlocked():
                 cleaning = clean_store(self.store, self.key.owner)
             self.note_cleaning(cleaning.warnings)
+
+    def _follow_profile(self) -> None:
+        """A stored log's profile has come from the store, where another process may have changed it."""
+        if self.storage.stored_log is None:
+            return
+        self.describe()
+        restore_tool, reason = self.profile.restore_tool or self.capabilities.restore_tool, self.profile.plan_reason
+        self.capabilities = replace(self.capabilities, restore_tool=restore_tool)
+        if reason and (self.last_plan is None or self.last_plan.reason != reason):
+            self.last_plan = Plan((), reason)
 
     def _model_name(self) -> str | None:
         last = last_request(self.log)

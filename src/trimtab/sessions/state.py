@@ -5,11 +5,14 @@ from collections.abc import Callable, Iterable
 from trimtab.context.entries import Entry
 from trimtab.context.log import Log
 from trimtab.editing.state import EditState
+from trimtab.matching.client_history import ClientHistory
+from trimtab.store.records import Profile
 
 
 class SessionState:
     def __init__(self, log: Log) -> None:
         self.log, self.edit_state = log, EditState()
+        self.profile, self.client_history = Profile(), ClientHistory()  # Both stay empty where a host keeps the log.
         self.problems: dict[str, str] = {}  # The page shows these on top. Each is a code, and a detail in English.
         self.watchers: set[Callable[[], None]] = set()
         self.earlier_versions = 0  # This keeps the session's version from falling when a part of it is replaced.

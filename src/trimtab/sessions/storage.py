@@ -8,22 +8,30 @@ from trimtab.context.change import Change
 from trimtab.editing.state import EditState
 from trimtab.sessions.state import SessionState
 from trimtab.sessions.stored_log import StoredLog
-from trimtab.store.database import Superseded
-from trimtab.store.records import Commit, Cursor, SessionKey, StoredUpdate
+from trimtab.store.database import StoreError, Superseded
+from trimtab.store.records import Commit, Cursor, RequestRecord, SessionKey, StoredUpdate
 from trimtab.store.redactions import Redactions
 from trimtab.store.sessions import Store
 
 STORE_REPLACED = (
     "The store was removed or replaced while trimtab ran. The sessions in memory were written to the new one."
 )
+NOT_MATCHED = "The store could not be read when this request came, so the conversation is kept in memory only."
+
+
+class NeverStored(StoreError):
+    """The session is provisional or was forgotten. The store itself may be sound."""
 
 
 class Storage:
     """It stores the edit state, and the log too if it has a `stored_log`. Its methods may raise `StoreError`."""
 
-    def __init__(self, key: SessionKey, store: Store, state: SessionState) -> None:
+    def __init__(self, key: SessionKey, store: Store, state: SessionState, *, stores_log: bool) -> None:
         self._key, self._store, self._state = key, store, state
-        self.stored_log: StoredLog | None = None
+        self.stored_log = StoredLog(state) if stores_log else None
+        self.unsaved_requests: list[RequestRecord] = []
+        self.is_forgotten = False
+        self.is_provisional = False  # It was made without sight of the store, so it is never stored.
         self.cursor = Cursor()
         self._stored_edit_state = state.edit_state
         self._redactions = Redactions()
@@ -36,6 +44,18 @@ class Storage:
     @property
     def is_stored(self) -> bool:
         return not self.has_unsaved_edits and (self.stored_log is None or self.stored_log.ends_at(self.cursor))
+
+    @property
+    def is_ahead_of_store(self) -> bool:
+        """Whether a failure has left something in memory alone. What another thread is about to save does not count."""
+        has_failed = self.is_provisional or "store_unavailable" in self._state.problems
+        return has_failed and not self.is_stored
+
+    @property
+    def lacks_only_messages(self) -> bool:
+        """Whether the store has everything but the newest messages of a stored log."""
+        log = self.stored_log
+        return not self.has_unsaved_edits and log is not None and log.has_only_messages_after(self.cursor)
 
     def load(self) -> bool:
         """Take in what other processes have changed, and say whether there was any such change."""
@@ -57,7 +77,8 @@ class Storage:
     def start_over(self) -> None:
         """Drop what is only in memory. If the session was forgotten, that is everything."""
         update, stored_log = self._read(Cursor()), self.stored_log
-        paid = stored_log.clear(self.cursor, is_forgotten=update is None) if stored_log else []
+        self.is_forgotten = stored_log is not None and update is None
+        paid = stored_log.clear(self.cursor) if stored_log else []
         self._state.earlier_versions += self.cursor.edit_version + 1
         self.cursor = Cursor(redactions_version=self._redactions.version)
         self._set_stored_edit_state(EditState())
@@ -90,17 +111,21 @@ class Storage:
 
         It raises `Superseded` if another process has committed first.
         """
+        if self.is_forgotten or self.is_provisional:
+            cause = "The session was forgotten." if self.is_forgotten else NOT_MATCHED
+            raise NeverStored(self._state.problems.get("store_unavailable", cause))
         is_durable = edit_state is not None or self.stored_log is None
         if edit_state is None and self.has_unsaved_edits:
             edit_state = self._state.edit_state
         # Where the host keeps the log there are no traces, but the store still notes that something was removed.
         touches_removals = edit_state is not None and (edit_state.removes_text or self._stored_edit_state.removes_text)
-        commit = Commit(edit_state, traces=() if touches_removals else None)
+        commit = Commit(edit_state, requests=self.unsaved_requests, traces=() if touches_removals else None)
         if self.stored_log:
             commit = self.stored_log.added_to(commit, self.cursor, batch)
         has_new_profile = self.cursor.revision > 0 and commit.profile is not None
         if commit.entries or commit.nodes or commit.requests or edit_state is not None or has_new_profile:
             self.commit(commit, durable=is_durable)
+            self.unsaved_requests = []
             if self.stored_log:
                 self.stored_log.note_saved(batch)
 
@@ -123,7 +148,7 @@ class Storage:
 
     def _conflicts_with(self, update: StoredUpdate) -> bool:
         """Two processes cannot both have added to the log, or both have changed the edit state."""
-        if self.stored_log and self.cursor.revision and update.profile.take_backs != self.stored_log.profile.take_backs:
+        if self.stored_log and self.cursor.revision and update.profile.take_backs != self._state.profile.take_backs:
             return True
         has_other_edits = self.has_unsaved_edits and update.edit_state is not None
         return not self.is_stored and bool(update.entries or update.nodes or has_other_edits)

@@ -13,14 +13,7 @@ from trimtab.matching.client_history import ClientHistory
 from trimtab.matching.traces import traces_of
 from trimtab.sessions.redacting import redacted_entries, redacted_profile
 from trimtab.sessions.state import SessionState
-from trimtab.store.database import StoreError
-from trimtab.store.records import Commit, Cursor, Profile, RequestRecord, StoredUpdate
-
-NOT_MATCHED = "The store could not be read when this request came, so the conversation is kept in memory only."
-
-
-class NeverStored(StoreError):
-    """The session is provisional or was forgotten. The store itself may be sound."""
+from trimtab.store.records import Commit, Cursor, Profile, StoredUpdate
 
 
 class StoredLog:
@@ -28,52 +21,44 @@ class StoredLog:
 
     def __init__(self, state: SessionState) -> None:
         self._state = state
-        self.client_history = ClientHistory()
-        self.profile = self._stored_profile = Profile()
-        self.unsaved_requests: list[RequestRecord] = []
-        self.is_forgotten = False
-        self.is_provisional = False  # It was made without sight of the store, so it is never stored.
+        self._stored_profile = state.profile
 
     def ends_at(self, cursor: Cursor) -> bool:
-        return (len(self._state.log.entries), len(self.client_history.nodes)) == (cursor.entries, cursor.nodes)
+        return (len(self._state.log.entries), len(self._state.client_history.nodes)) == (cursor.entries, cursor.nodes)
 
     def has_only_messages_after(self, cursor: Cursor) -> bool:
-        with_stored_reason = structs.replace(self.profile, plan_reason=self._stored_profile.plan_reason)
+        with_stored_reason = structs.replace(self._state.profile, plan_reason=self._stored_profile.plan_reason)
         unsaved = self._state.log.entries[cursor.entries :]
         return with_stored_reason == self._stored_profile and all(isinstance(entry, Message) for entry in unsaved)
 
-    def buffer(self, entries: Iterable[Entry]) -> None:
-        """Log the entries, and leave them to the next commit."""
+    def extend(self, entries: Iterable[Entry]) -> None:
+        """Log the entries without the owner's secrets, and leave them to the next commit."""
         self._state.extend(redacted_entries(entries, self._state.edit_state.redactor))
 
     def added_to(self, commit: Commit, cursor: Cursor, batch: Sequence[Change]) -> Commit:
-        if self.is_forgotten or self.is_provisional:
-            cause = "The session was forgotten." if self.is_forgotten else NOT_MATCHED
-            raise NeverStored(self._state.problems.get("store_unavailable", cause))
-        log, traces = self._state.log, commit.traces
+        log, profile, traces = self._state.log, self._state.profile, commit.traces
         if commit.edit_state is not None and traces is not None:
-            traces = traces_of(log, self.client_history, commit.edit_state)
+            traces = traces_of(log, self._state.client_history, commit.edit_state)
         return replace(
             commit,
-            profile=None if cursor.revision and self.profile == self._stored_profile else self.profile,
+            profile=None if cursor.revision and profile == self._stored_profile else profile,
             entries=[*log.entries[cursor.entries :], *batch],
-            nodes=self.client_history.nodes[cursor.nodes :],
-            requests=self.unsaved_requests,
+            nodes=self._state.client_history.nodes[cursor.nodes :],
             traces=traces,
-            thread=self.profile.thread,
+            thread=profile.thread,
         )
 
     def note_saved(self, batch: Sequence[Change]) -> None:
-        self._stored_profile, self.unsaved_requests = self.profile, []
-        self.buffer(batch)
+        self._stored_profile = self._state.profile
+        self.extend(batch)
 
     def take(self, update: StoredUpdate, *, keeps_profile: bool) -> None:
         self._stored_profile = update.profile
         if not keeps_profile:
-            self.profile = update.profile
+            self._state.profile = update.profile
         for node in update.nodes:
-            self.client_history.add(node)
-        self.buffer(update.entries)
+            self._state.client_history.add(node)
+        self.extend(update.entries)
         self._redact_profile()  # The store may not have been cleaned yet.
 
     def redact(self) -> None:
@@ -83,10 +68,10 @@ class StoredLog:
                 self._state.reload(Log(entries))
             self._redact_profile()
 
-    def clear(self, cursor: Cursor, *, is_forgotten: bool) -> list[Request | Measurement]:
+    def clear(self, cursor: Cursor) -> list[Request | Measurement]:
         """Return what the provider has charged for after the cursor, since no other process knows of that."""
         paid = [one for one in self._state.log.entries[cursor.entries :] if isinstance(one, Request | Measurement)]
-        self.client_history, self.profile, self.is_forgotten = ClientHistory(), Profile(), is_forgotten
+        self._state.client_history, self._state.profile = ClientHistory(), Profile()
         self._state.reload(Log())
         return paid
 
@@ -95,10 +80,10 @@ class StoredLog:
         known = {sent.request.id for sent in log.requests}
         kept = [entry for entry in paid if isinstance(entry, Measurement) or entry.id not in known]
         if log.entries:
-            self.buffer(kept)
+            self.extend(kept)
             if any(isinstance(entry, Request) for entry in kept):
-                self.profile = structs.replace(self.profile, has_foreign_reply=True)
+                self._state.profile = structs.replace(self._state.profile, has_foreign_reply=True)
 
     def _redact_profile(self) -> None:
         if redactor := self._state.edit_state.redactor:
-            self.profile = redacted_profile(self.profile, self._state.log.entries, redactor)
+            self._state.profile = redacted_profile(self._state.profile, self._state.log.entries, redactor)

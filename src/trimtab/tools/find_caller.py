@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from trimtab.context.message import Call
 from trimtab.conversations.conversations import Conversations
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.sessions.session import Session
 from trimtab.store.records import Profile
 from trimtab.tools.restore import marker_id
 
@@ -24,7 +24,7 @@ class IncomingCall(NamedTuple):
     thread: str | None = None
 
 
-def waiting_for(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
+def waiting_for(conversations: Conversations, call: IncomingCall) -> Session | None:
     """The conversation whose model has just made this very call. The proxy logs each reply as it passes."""
     callers = []
     for summary in conversations.index.summaries(time.time() - RECENT_S):
@@ -38,7 +38,7 @@ def waiting_for(conversations: Conversations, call: IncomingCall) -> StoredSessi
     return callers[0] if len(callers) == 1 else None
 
 
-def named_caller(conversations: Conversations, call: IncomingCall) -> StoredSession | None:
+def named_caller(conversations: Conversations, call: IncomingCall) -> Session | None:
     """Without a waiting call, this is the thread's conversation, or else the one that showed the marker."""
     if call.thread:
         return next(iter(conversations.load(conversations.index.of_thread(call.thread, 1))), None)

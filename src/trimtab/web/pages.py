@@ -9,7 +9,6 @@ from pathlib import Path
 import msgspec
 from aiohttp import web
 
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.reports.costs.live_report import LiveReport
 from trimtab.reports.costs.standing import Standings
 from trimtab.sessions.catalog import Catalog, Listing
@@ -49,7 +48,7 @@ class Pages:
         session = find_session(self._catalog, address.session)
         first_paint = "redraw" not in request.query
         quick = first_paint and len(session.log.entries) > QUICK_ABOVE_ENTRIES
-        stored_id = session.key.id if isinstance(session, StoredSession) else None
+        stored_id = session.key.id if session.storage.stored_log else None
         standing = self._report.standings.of(session.id, stored_id) if self._report else None
         page = SessionPage(session, address, self._replays.latest(session), standing, quick=quick)
         listings = () if quick else self._recent_listings()

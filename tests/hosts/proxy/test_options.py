@@ -8,6 +8,7 @@ import pytest
 from tests.support.provider import Provider
 from tests.support.proxy import APIS, LIMIT, Agent, Proxy, reading, until
 from trimtab.conversations.conversations import Conversations
+from trimtab.conversations.hidden_tools import set_tools_hidden
 from trimtab.settings.schema import Settings
 from trimtab.store.sessions import Store
 
@@ -20,7 +21,7 @@ def provider():
 
 def hide(proxy, names, hidden=True):
     with closing(Store(proxy.home / "store.db")) as store:
-        Conversations("proxy", Settings(), store).session(proxy.sessions[0]).hide_tools(names, hidden)
+        set_tools_hidden(Conversations("proxy", Settings(), store).session(proxy.sessions[0]), names, hidden)
 
 
 @pytest.mark.parametrize("api", APIS)

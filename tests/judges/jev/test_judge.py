@@ -7,6 +7,7 @@ from tests.support.build import call, listing, person, prompt, reply, result, se
 from tests.support.jev import Jev, answers
 from trimtab.context.message import Role
 from trimtab.context.tokens import estimate_tokens
+from trimtab.conversations.step import take_step
 from trimtab.pruning.plan import Verdict
 from trimtab.store.sessions import Store
 
@@ -32,7 +33,7 @@ def start(jev, count=3, **options):
 
 def settle(session):
     """One step, then wait for the answers that it asked for."""
-    changes = session.step(now=0)
+    changes = take_step(session, now=0)
     session.judge.wait()
     session.refresh()
     return changes
@@ -49,7 +50,7 @@ def origins(session):
 def test_a_key_in_the_environment_does_not_choose_jev(jev, monkeypatch):
     monkeypatch.setenv("TYPESAFE_API_KEY", "dummy")
     session = start(jev, judge="local")
-    session.step(now=0)
+    take_step(session, now=0)
     assert (session.judge, jev.requests) == (None, [])
 
 
@@ -86,12 +87,12 @@ def test_a_new_goal_renews_the_verdicts(jev):
 def test_a_judge_that_hangs_holds_up_no_step_and_its_late_answer_rewrites_nothing(jev):
     jev.open.clear()
     session = start(jev, count=14, soft_limit=8000)
-    assert session.step(now=0) and session.judge.busy
+    assert take_step(session, now=0) and session.judge.busy
     sent = list(session.log.surface)
     jev.open.set()
     session.judge.wait()
     assert verdicts(session)
-    assert (session.step(now=1), session.log.surface.messages) == ((), sent)
+    assert (take_step(session, now=1), session.log.surface.messages) == ((), sent)
 
 
 def test_every_result_asked_about_is_in_a_state_that_fits(jev):

@@ -13,7 +13,7 @@ from tests.support.jev import Jev
 from tests.support.provider import PATHS, Provider
 from tests.support.proxy import APIS, ONLY_FOLDS, Agent, Proxy, reading, work_until_folded
 from trimtab.context.check import HostCapabilities
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
 from trimtab.store.archive import Archive
 from trimtab.store.database import migrations
@@ -68,7 +68,9 @@ def outcome(proxy, provider, agent):
 
 def restored(home, conversation):
     with closing(Archive(home / "store.db")) as store:
-        session = StoredSession(SessionKey("proxy", conversation["id"]), HostCapabilities(), Settings(), store)
+        session = Session(
+            SessionKey("proxy", conversation["id"]), HostCapabilities(), Settings(), store, stores_log=True
+        )
         return {id: run_tool(session, "context_restore", {"id": id}) for id in conversation["markers"]}
 
 

@@ -69,7 +69,7 @@ class LogsAndStore(Catalog):
         else:
             return self._logs.session(session_id) if self._places.has_logs else None
         self._open = {name: other for name, other in self._open.items() if other.watchers}
-        if session.is_forgotten:
+        if session.storage.is_forgotten:
             self._summaries.pop(session_id, None)
             return self.session(session_id)
         self._open[session_id] = session

@@ -14,7 +14,6 @@ from typing import ClassVar, NamedTuple
 
 from trimtab.context.usage import Usage
 from trimtab.conversations.exchange import Exchange
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.dialect import Dialect, tool_name
 from trimtab.formats.wire.replies import Reply
@@ -23,6 +22,7 @@ from trimtab.hosts.library.service import library_service
 from trimtab.hosts.library.trimmer import SavingsEstimate
 from trimtab.models.facts import ModelFacts
 from trimtab.sessions.facts import Caller
+from trimtab.sessions.session import Session
 from trimtab.tools.definitions import CONTEXT_TOOLS, RESTORE_TOOL, run_tool
 from trimtab.tools.images import restored_images
 
@@ -109,7 +109,7 @@ class Adapter:
                 del self._waiting[call_id]
             return waiting.session_id
 
-    def _session(self, session_id: str | None, thread: str | None) -> StoredSession | None:
+    def _session(self, session_id: str | None, thread: str | None) -> Session | None:
         conversations = self._conversations
         if session_id:
             return conversations.session(session_id)

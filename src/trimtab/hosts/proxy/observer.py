@@ -1,4 +1,4 @@
-"""What a proxy on the user's own machine does after each turn: it counts, warns, and updates the status line."""
+"""What a proxy on the user's own machine does after each exchange: it counts, warns, and updates the status line."""
 
 import threading
 from collections.abc import Callable
@@ -6,10 +6,10 @@ from pathlib import Path
 
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import Exchange
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.hosts.proxy.tally import RunTally
 from trimtab.reports.replay.dry_runs import DryRuns
 from trimtab.reports.status import status_of, write_status
+from trimtab.sessions.session import Session
 
 STATUS_DELAY_S = 0.2  # An agent's next request often follows at once, and must not wait for the status line.
 
@@ -20,14 +20,14 @@ class LocalObserver:
         self._conversations, self._home, self._warn = conversations, home, warn
         self._dry_runs, self._writing, self._lock = DryRuns(), threading.Lock(), threading.Lock()
         self._warnings: set[str] = set()
-        self._stale: dict[StoredSession, str | None] = {}  # Each has the agent's own name for its session.
+        self._stale: dict[Session, str | None] = {}  # Each has the agent's own name for its session.
 
-    def after(self, turn: Exchange) -> None:
-        assert turn.session
-        with self._conversations.working(turn.session), self._lock:
-            session, caller = turn.session, turn.caller
+    def after(self, exchange: Exchange) -> None:
+        assert exchange.session
+        with self._conversations.working(exchange.session), self._lock:
+            session, caller = exchange.session, exchange.caller
             self._say_problems(session)
-            if turn.was_accepted:
+            if exchange.was_accepted:
                 self.tally.count(session)
                 if not self._stale:
                     timer = threading.Timer(STATUS_DELAY_S, self.write_statuses)
@@ -42,11 +42,13 @@ class LocalObserver:
             for session, name in stale.items():
                 self._dry_runs.renew(session)
                 with self._conversations.working(session):
-                    status = None if session.is_forgotten else status_of(session, self._dry_runs.saved_usd(session))
+                    status = (
+                        None if session.storage.is_forgotten else status_of(session, self._dry_runs.saved_usd(session))
+                    )
                 if status:
                     write_status(self._home, name, session.id, status)
 
-    def _say_problems(self, session: StoredSession) -> None:
+    def _say_problems(self, session: Session) -> None:
         warnings = set(filter(None, [session.problems.get("store_replaced")]))
         if failure := session.problems.get("store_unavailable"):
             warnings.add(f"{failure} Nothing more is pruned until it works again.")

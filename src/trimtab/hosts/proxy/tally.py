@@ -7,12 +7,12 @@ from trimtab.context.figures import usd
 from trimtab.context.prices import Model
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.recording import OUTGROWS
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.pruning.reasons import SENTENCES
 from trimtab.reports.limits import limit_sentence
 from trimtab.reports.replay import charge as bill
 from trimtab.reports.replay.replaying import replay
 from trimtab.sessions.rows import session_total
+from trimtab.sessions.session import Session
 from trimtab.tools.status import savings_report
 
 NOTHING_PRUNED = "Nothing was pruned."
@@ -30,7 +30,7 @@ class RunTally:
         self._outgrowing: set[str] = set()
         self._store_problems: dict[str, str] = {}
 
-    def count(self, session: StoredSession) -> None:
+    def count(self, session: Session) -> None:
         self.requests += 1
         self._first_requests.setdefault(session.id, max(len(session.log.requests) - 1, 0))
         if plan := session.last_plan:
@@ -60,14 +60,14 @@ class RunTally:
         return " ".join([*sentences, *self._store_problems.values()])
 
 
-def _saved(first_requests: Mapping[StoredSession, int]) -> str | None:
+def _saved(first_requests: Mapping[Session, int]) -> str | None:
     summed = total(session_total(session, first_request=first) for session, first in first_requests.items())
     restores, repeats = summed.saving.restores, summed.saving.repeats
     harm = f" That is after charging for {restores} restore(s) and {repeats} repeated read(s) or command(s)."
     return savings_report(summed) + (harm if restores or repeats else "") if summed.saving.tokens else None
 
 
-def _would_have_saved(first_requests: Mapping[StoredSession, int]) -> str | None:
+def _would_have_saved(first_requests: Mapping[Session, int]) -> str | None:
     steps = [step for session, first in first_requests.items() for step in replay(session).steps[first:]]
     plain, pruned = bill.total(step.plain for step in steps), bill.total(step.pruned for step in steps)
     if plain.tokens == pruned.tokens:

@@ -12,7 +12,7 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.entries import Request, ToolDefinition
 from trimtab.context.message import Block, Call, Message, Reasoning, Role, Source, Text, block_tokens, short_id
 from trimtab.context.usage import Usage
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.conversations.step import take_step
 from trimtab.editing.operations import PruneNow
 from trimtab.editing.state import Stage
 from trimtab.hosts.sample.story import PROMPT, AgentStep, Story, UserTurn
@@ -50,7 +50,7 @@ class SampleAgent(Catalog):
 
     def __init__(self, settings: Settings) -> None:
         capabilities = HostCapabilities(restore_tool="context_restore")
-        self._session = StoredSession(SessionKey("sample", SESSION_ID), capabilities, settings, Store(None))
+        self._session = Session(SessionKey("sample", SESSION_ID), capabilities, settings, Store(None), stores_log=True)
         self._session.facts = HostFacts(agent=AGENT, model=MODEL)
         self._session.facts.learn(window_tokens=WINDOW_TOKENS)
         self._story, self._cache, self._followed = Story(), PromptCache(), 0
@@ -102,7 +102,7 @@ class SampleAgent(Catalog):
         self._session.extend([Change(batch=new.id, reason=Reason.HOST, span=(old.id,), messages=(new,))])
 
     def _play(self, step: AgentStep) -> None:
-        self._session.step(self._now)
+        take_step(self._session, self._now)
         number = len(self._session.log.requests)
         calls = [Call(f"call_{number}_{at}", use.tool, json.dumps(use.arguments)) for at, use in enumerate(step.uses)]
         blocks: list[Block] = [block for block in (Reasoning(step.reasoning), Text(step.text)) if block.text]

@@ -11,13 +11,13 @@ from trimtab.context.message import Message, Role, Source
 from trimtab.context.redaction import REDACTED
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.recording import outgrows_window
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing.state import REMOVING, EditState
 from trimtab.editing.view import View
 from trimtab.formats.logs.rows import Unreadable
 from trimtab.hosts.proxy.agents import AGENTS
 from trimtab.past.discovery import candidates
 from trimtab.past.log_file import LogFile
+from trimtab.sessions.session import Session
 from trimtab.store.conversations import ConversationSummary
 
 RECENT_S = 30 * 86_400  # Claude Code deletes a session after this long. An older one counts only if it has edits.
@@ -81,7 +81,7 @@ def main_conversations(conversations: Conversations) -> list[ConversationSummary
     return sorted(latest.values(), key=lambda summary: -summary.updated)
 
 
-def summary_request_at(session: StoredSession) -> int | None:
+def summary_request_at(session: Session) -> int | None:
     """If the last request asked for a summary, where that stands in the agent's own history.
 
     Only the next request shows whether the agent has compacted. Claude Code also has summaries made in advance.
@@ -110,13 +110,13 @@ def _ends_with_compaction(log: Path, edit_state: EditState) -> bool:
     return False
 
 
-def _holds_removed_text(session: StoredSession) -> bool:
+def _holds_removed_text(session: Session) -> bool:
     if any(edit.kind in REMOVING and session.view.stands(edit) for edit in session.edit_state.real_edits):
         return True
     return _holds_secret(session, _own_history(session))
 
 
-def _has_removed_from_last_step(session: StoredSession) -> bool:
+def _has_removed_from_last_step(session: Session) -> bool:
     """Claude Code's compaction keeps the model's last reply, and all that has followed it."""
     own = _own_history(session)[: summary_request_at(session)]
     step = own[max((at for at, message in enumerate(own) if message.role is Role.ASSISTANT), default=0) :]
@@ -126,10 +126,10 @@ def _has_removed_from_last_step(session: StoredSession) -> bool:
     return any(message.origin in removed for message in step) or _holds_secret(session, step)
 
 
-def _own_history(session: StoredSession) -> list[Message]:
+def _own_history(session: Session) -> list[Message]:
     return [session.log.messages[node.origin] for node in session.client_history.path]
 
 
-def _holds_secret(session: StoredSession, messages: Iterable[Message]) -> bool:
+def _holds_secret(session: Session, messages: Iterable[Message]) -> bool:
     texts = (text for message in messages for text in (message.text, *(call.arguments for call in message.calls)))
     return bool(session.edit_state.redactions) and any(REDACTED in text for text in texts)

@@ -7,7 +7,6 @@ from contextlib import suppress
 from aiohttp import web
 
 from trimtab.context.message import Message, Opaque
-from trimtab.conversations.stored_session import StoredSession
 from trimtab.editing import operations as ops
 from trimtab.editing.operations import AnyOperation, HideTools, Notice
 from trimtab.editing.view import View
@@ -48,7 +47,7 @@ class Api:
 
     def _unless_left(self, session: Session, notice: Notice) -> Notice:
         """Without a thread, the later branch may as well be a fork that runs beside this one."""
-        has_thread = isinstance(session, StoredSession) and session.thread is not None
+        has_thread = session.thread is not None
         later = self._catalog.continuation(session) if has_thread else None
         return Notice("warn", "branch_left", {"sessionId": later}) if later else notice
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from trimtab.analysis.fixed_start import StartPart, part_of_tool
 from trimtab.context.entries import ToolDefinition
 from trimtab.context.log import Log
-from trimtab.conversations.stored_session import StoredSession
+from trimtab.conversations.hidden_tools import set_tools_hidden, tools_to_hide
 from trimtab.editing.operations import HideTools, Notice
 from trimtab.sessions.session import Session
 from trimtab.store.database import StoreError
@@ -49,7 +49,7 @@ def listed_tools(log: Log) -> tuple[ToolDefinition, ...]:
 
 def can_hide_tools(session: Session) -> bool:
     """Only the proxy writes a request's tools, and its sessions are stored ones."""
-    return isinstance(session, StoredSession)
+    return session.storage.stored_log is not None
 
 
 def tool_groups(session: Session) -> list[ToolGroup]:
@@ -57,10 +57,10 @@ def tool_groups(session: Session) -> list[ToolGroup]:
     log = session.log
     calls = Counter(call.name for versions in log.versions.values() for call in versions[0].calls)
     chosen = left_out = frozenset[str]()
-    if isinstance(session, StoredSession):
+    if can_hide_tools(session):
         left_out = session.profile.hidden_tools
         with suppress(StoreError):  # The page reports a failing store on top already.
-            chosen = session.hidden_tools
+            chosen = tools_to_hide(session)
     by_server: dict[str | None, list[ToolUse]] = {}
     for tool in sorted(listed_tools(log), key=lambda tool: -tool.tokens):
         part, tokens = part_of_tool(tool.name), round(tool.tokens * log.sizes.scale)
@@ -70,14 +70,14 @@ def tool_groups(session: Session) -> list[ToolGroup]:
 
 
 def hide_tools(session: Session, operation: HideTools) -> Notice:
-    if not isinstance(session, StoredSession):
+    if not can_hide_tools(session):
         return Notice("error", "tools_fixed")
     if operation.expected_version not in (None, session.version):
         return Notice("error", "stale_version")
     if operation.hidden and not {tool.name for tool in listed_tools(session.log)}.issuperset(operation.names):
         return Notice("error", "tool_not_found")
     try:
-        session.hide_tools(operation.names, operation.hidden)
+        set_tools_hidden(session, operation.names, operation.hidden)
     except StoreError:
         return Notice("error", "store_unavailable")
     return Notice("ok", "tools_hidden" if operation.hidden else "tools_shown")
