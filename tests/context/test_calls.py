@@ -54,3 +54,9 @@ def test_the_files_that_a_command_shows_and_changes_are_known():
 @pytest.mark.parametrize("command", ["rg -n name -g SKILL.md", "git diff -- AGENTS.md", "ls CLAUDE.md"])
 def test_work_on_an_instruction_file_is_not_a_reading_of_it(command):
     assert classify(call("bash", command=command)).kind is not Kind.INSTRUCTIONS
+
+
+def test_output_that_is_thrown_away_is_no_written_file():
+    call = Call("1", "Bash", json.dumps({"command": "make >/dev/null 2>&1 && echo done > /dev/stderr; ls > out.txt"}))
+
+    assert classify(call).written == ("out.txt",)

@@ -150,3 +150,14 @@ def test_usage_in_an_unusual_form_is_read_all_the_same(tmp_path, figures):
     (bill,) = read_bills(write(tmp_path / "log.jsonl", rows)).bills
 
     assert [request.usage for request in bill.requests] == [Usage(uncached=7, output=2)]
+
+
+@pytest.mark.parametrize("piece_bytes", [1, 700, 10**6])
+def test_a_damaged_line_has_its_number_after_blank_lines_and_whole_pieces(tmp_path, monkeypatch, piece_bytes):
+    monkeypatch.setattr(skimming, "PIECE_BYTES", piece_bytes)
+    *lines, last = jsonl(claude_code(CONVERSATION)).splitlines(keepends=True)
+    (path := tmp_path / "log.jsonl").write_bytes(b"".join([*lines, b"\n\r\n", b'{"cut":\n', last, b"x\n"]))
+
+    read = read_bills(path)
+
+    assert (summary(read.bills), read.damaged_lines) == (fully_read(path), [len(lines) + 3, len(lines) + 5])

@@ -112,9 +112,11 @@ def reminder_topic(text: str) -> Topic | None:
 
 def names_rules_file(text: str) -> bool:
     """Whether a path, a command or a call's arguments name a file from which some agent takes instructions."""
-    lowered = text.lower()
-    may_name_one = ".md" in lowered or "rules" in lowered  # This test is many times quicker than the pattern.
-    return may_name_one and _RULES_FILE.search(text) is not None
+
+    def may_name_one(part: str) -> bool:  # This test is many times quicker than the pattern.
+        return ".md" in (lowered := part.lower()) or "rules" in lowered
+
+    return may_name_one(text) and any(map(_RULES_FILE.search, filter(may_name_one, text.split())))
 
 
 def is_unchanged_stub(text: str) -> bool:

@@ -5,9 +5,10 @@ import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
-import tree_sitter_bash
-from tree_sitter import Language, Node, Parser
+if TYPE_CHECKING:
+    from tree_sitter import Node, Parser
 
 MAX_COMMAND_CHARS = 20_000  # a longer command is not parsed, and counts as an effect
 
@@ -49,12 +50,16 @@ def parse(command: str) -> Command:
     root = _parser().parse(command.encode(errors="replace")).root_node
     plain = not root.has_error and not _ODD_SPACE.search(command) and not _JOINED_LINE.search(command)
     programs, viewed, written = list[str](), list[str](), list[str]()
-    for node in _walk(root):
-        kind = node.type
+    pending = [root]
+    while pending:
+        node = pending.pop()
+        kind, children = node.type, node.children
+        # Once the command is in doubt, only nodes with children can still tell a program or a path.
+        pending += reversed(children) if plain else [child for child in reversed(children) if child.child_count]
         plain = plain and kind in _PLAIN_NODES and not (kind == "word" and _EXPANDS.search(_text(node)))
-        if kind == "file_redirect" and node.children[0].type in (">", ">>"):
-            written += _words(node.children[1:2])
-        if kind != "command" or (program := next(words := _words(node.children), None)) is None:
+        if kind == "file_redirect" and children[0].type in (">", ">>"):
+            written += (path for path in _words(children[1:2]) if not path.startswith("/dev/"))
+        if kind != "command" or (program := next(words := _words(children), None)) is None:
             continue
         # To unquote a long script is slow, and the arguments of an unknown program tell nothing.
         arguments = list(words) if program in _RULES or program in _SHELLS else []
@@ -79,29 +84,26 @@ def parse(command: str) -> Command:
 
 
 @functools.cache
-def _parser() -> Parser:
+def _parser() -> "Parser":
+    import tree_sitter_bash  # A search and the totals of a report parse no command, and start sooner without these.
+    from tree_sitter import Language, Parser
+
     return Parser(Language(tree_sitter_bash.language()))
 
 
-def _walk(root: Node) -> Iterator[Node]:
-    pending = [root]
-    while pending:
-        node = pending.pop()
-        yield node
-        pending += reversed(node.children)
-
-
-def _text(node: Node) -> str:
+def _text(node: "Node") -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _words(nodes: Sequence[Node]) -> Iterator[str]:
-    """Words as the program gets them. One that cannot be unquoted stays as it is written."""
+def _words(nodes: Sequence["Node"]) -> Iterator[str]:
+    """Words as the program gets them. One that cannot be unquoted, or that runs a command, stays as it is written."""
     for text in (_text(node) for node in nodes if node.type != "variable_assignment"):
         if not _QUOTES.search(text):
             yield text
         elif _SIMPLY_QUOTED.fullmatch(text):
             yield text[1:-1]
+        elif text.startswith('"$('):
+            yield text
         else:
             try:
                 yield from shlex.split(text)

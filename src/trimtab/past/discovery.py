@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.rows import NoMessages, NotALog, OtherJson, Unreadable
+from trimtab.formats.logs.unreadable import NoMessages, NotALog, OtherJson, Unreadable
 from trimtab.past import opencode_database
 from trimtab.past.agent_folders import LOG_PATTERNS, opencode_databases, usual_folders
 from trimtab.settings.folders import removals_path, store_path

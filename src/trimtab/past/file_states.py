@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past import opencode_database
 
 FileState = tuple[int, int]  # These are the size in bytes and the time of the last change in nanoseconds.

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from trimtab.context.redaction import Redaction, Redactor
 from trimtab.context.secret_pieces import BLOCK_BYTES, counted
-from trimtab.formats.logs.rows import ZSTD_MAGIC
+from trimtab.formats.logs.unreadable import ZSTD_MAGIC
 from trimtab.past.agent_folders import usual_folders
 
 if sys.version_info >= (3, 14):

@@ -7,15 +7,8 @@ from pathlib import Path
 from typing import BinaryIO
 
 from trimtab.formats.logs.reader import LogReader
-from trimtab.formats.logs.rows import (
-    PIECE_BYTES,
-    TAIL_BYTES,
-    ZSTD_MAGIC,
-    NoMessages,
-    Unreadable,
-    check_extent,
-    check_size,
-)
+from trimtab.formats.logs.rows import PIECE_BYTES, TAIL_BYTES, check_extent
+from trimtab.formats.logs.unreadable import ZSTD_MAGIC, NoMessages, Unreadable, check_size
 from trimtab.past import opencode_database
 from trimtab.past.file_states import FileState, file_state_of
 from trimtab.past.neighbours import add_from_neighbours

@@ -14,7 +14,7 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Any, TypeVar
 
-from trimtab.formats.logs.rows import Unreadable, check_size, decode_record
+from trimtab.formats.logs.unreadable import Unreadable, check_size
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -122,6 +122,8 @@ def _exported(db: sqlite3.Connection, session_id: str, most_messages: int) -> tu
 
 def _decoded(data: bytes | None) -> dict[str, Any]:
     """The reader counts a damaged row among the types that it does not know."""
+    from trimtab.formats.logs.rows import decode_record  # A search starts its scan before the decoder has loaded.
+
     with suppress(ValueError):
         if isinstance(value := decode_record(data or b"", "a row"), dict):
             return value

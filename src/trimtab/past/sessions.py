@@ -16,8 +16,8 @@ from trimtab.context.redaction import Redactor
 from trimtab.formats.dsh.attachments import folder_beside
 from trimtab.formats.dsh.compaction import compaction_style, default_threshold_tokens
 from trimtab.formats.logs import dsh
-from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.discovery import Candidate
 from trimtab.past.log_file import LogFile, line_list
 from trimtab.past.opencode_database import is_session

@@ -4,9 +4,9 @@ import hashlib
 import json
 import time
 from collections.abc import Iterator
-from functools import partial
+from io import BytesIO
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, Any, BinaryIO
 
 import msgspec
 from msgspec import Struct
@@ -14,16 +14,16 @@ from msgspec import Struct
 from trimtab.context.change import PRUNING, Change
 from trimtab.formats.logs import claude_code, codex
 from trimtab.formats.logs.bills import SessionBill, bill_of
-from trimtab.formats.logs.rows import MAX_DAMAGED_LINES, MAX_LOG_BYTES, MAX_RECORD_VALUES, TAIL_BYTES, Lines, Unreadable
+from trimtab.formats.logs.rows import PIECE_BYTES, TAIL_BYTES, Lines
 from trimtab.formats.logs.skimmers import ClaudeCodeSkimmer, CodexSkimmer, Skimmer
 from trimtab.formats.logs.transcript import Transcript, is_usable_id
+from trimtab.formats.logs.unreadable import MAX_DAMAGED_LINES, MAX_LOG_BYTES, MAX_RECORD_VALUES, Unreadable
 from trimtab.past.file_states import FileState, file_state_of
 from trimtab.settings.schema import Settings
 
 if TYPE_CHECKING:
     from trimtab.past.log_file import LogFile
 
-BUFFER_BYTES = 1 << 17  # It stays in the processor's cache between the reading and the decoding.
 OPENING_ROWS = 20
 # A bookmark takes room in the ledger. A small log, or one that has long rested, is read from its start if it grows.
 BOOKMARK_FROM_BYTES = 4 << 20
@@ -35,7 +35,8 @@ class Bookmark(Struct):
 
     skimmer: Skimmer
     offset: int = 0
-    lines: int = 0
+    counted_bytes: int = 0  # This much of the file has `counted_lines` lines.
+    counted_lines: int = 0
     damaged_lines: list[int] = []
     digest: str = ""  # It covers the file's start and the bytes before `offset`, and tells a grown file from a new one.
 
@@ -61,7 +62,7 @@ def read_bills(path: Path, earlier: bytes, settings: Settings) -> FileBills:
     try:
         if file_state is None or file_state[0] > MAX_LOG_BYTES or not path.is_file():
             raise _NeedsFullReader
-        with path.open("rb", buffering=BUFFER_BYTES) as file:
+        with path.open("rb") as file:
             return _skim(file, file_state, _resume(file, file_state, earlier) or Bookmark(_skimmer_for(file)))
     except (_NeedsFullReader, OSError, Unreadable, msgspec.ValidationError):
         from trimtab.past.log_file import LogFile  # It imports the reader of every format.
@@ -123,25 +124,19 @@ def _skimmer_for(file: BinaryIO) -> Skimmer:
 
 
 def _skim(file: BinaryIO, file_state: FileState, bookmark: Bookmark) -> FileBills:
-    decode, read = bookmark.skimmer.decoder.decode, bookmark.skimmer.read
-    file.seek(bookmark.offset)
-    line, lines, unread_bytes = b"\n", bookmark.lines, 0
-    # Only a line of this length can pass one of the limits on a line.
-    for line in iter(partial(file.readline, MAX_RECORD_VALUES), b""):
-        lines += 1
+    skimmer, start = bookmark.skimmer, file.seek(bookmark.offset)
+    while piece := file.read(PIECE_BYTES) + file.readline(MAX_RECORD_VALUES):
+        if len(piece) >= MAX_RECORD_VALUES:  # Only a line of about this length can pass one of the limits on a line.
+            raise _NeedsFullReader
         try:
-            row = decode(line)
+            rows, bookmark.offset = skimmer.decoder.decode_lines(piece), start + len(piece)
         except (ValueError, RecursionError):
-            if len(line) == MAX_RECORD_VALUES:
-                raise _NeedsFullReader from None
-            rows = list(_rows_of_unusual_line(line, lines, bookmark))
-            unread_bytes = 0 if rows or line.endswith(b"\n") else len(line)
-            for value in rows:
-                read(msgspec.convert(value, bookmark.skimmer.decoder.type))
-        else:
-            read(row)
-    # The rest of a line that lacks its end is still to come, and must not count as another line.
-    bookmark.offset, bookmark.lines = file.tell() - unread_bytes, lines - (not line.endswith(b"\n"))
+            rows = list(_rows_line_by_line(file, piece, start, bookmark))
+        for row in rows:
+            skimmer.read(row)
+        start = file.seek(start + len(piece))
+        if not piece.endswith(b"\n"):  # The agent may have written more of this line by now.
+            break
     bookmark.digest = _digest(file, bookmark.offset)
     bills = bookmark.skimmer.bills()
     if not bills or not all(is_usable_id(bill.session_id) for bill in bills):
@@ -150,8 +145,30 @@ def _skim(file: BinaryIO, file_state: FileState, bookmark: Bookmark) -> FileBill
     return FileBills(file_state, bills, bookmark.damaged_lines, encode(bookmark) if is_worth_marking else b"")
 
 
-def _rows_of_unusual_line(line: bytes, number: int, bookmark: Bookmark) -> Iterator[dict[str, object]]:
-    """The line may be blank, damaged or unfinished, or hold a lone surrogate."""
+def _rows_line_by_line(file: BinaryIO, piece: bytes, start: int, bookmark: Bookmark) -> Iterator[Any]:
+    """Some line of the piece is damaged or unfinished, or holds a lone surrogate."""
+    decoder = bookmark.skimmer.decoder
+    for number, line in enumerate(BytesIO(piece), _lines_before(file, start, bookmark) + 1):
+        try:
+            rows = [decoder.decode(line)]
+        except (ValueError, RecursionError):
+            rows = [msgspec.convert(value, decoder.type) for value in _values_of_unusual_line(line, number, bookmark)]
+        yield from rows
+        start += len(line)
+        if rows or line.endswith(b"\n"):  # The rest of a line that lacks its end is still to come.
+            bookmark.offset = start
+
+
+def _lines_before(file: BinaryIO, offset: int, bookmark: Bookmark) -> int:
+    """Lines are counted only when one needs its number, since that takes as long as to decode them."""
+    file.seek(bookmark.counted_bytes)
+    while data := file.read(min(offset - bookmark.counted_bytes, PIECE_BYTES)):
+        bookmark.counted_bytes += len(data)
+        bookmark.counted_lines += data.count(b"\n")
+    return bookmark.counted_lines
+
+
+def _values_of_unusual_line(line: bytes, number: int, bookmark: Bookmark) -> Iterator[dict[str, object]]:
     lines = Lines()
     for value in (*lines.feed(line), *lines.rest()):
         if isinstance(value, dict):

@@ -24,8 +24,9 @@ from tests.support.logs import (
     stamp,
 )
 from trimtab.context.log import Log
-from trimtab.formats.logs import reader, rows, transcript
-from trimtab.formats.logs.rows import PastLimit, Unreadable, zstd
+from trimtab.formats.logs import reader, rows, transcript, unreadable
+from trimtab.formats.logs.rows import zstd
+from trimtab.formats.logs.unreadable import PastLimit, Unreadable
 
 CLEAN = jsonl(claude_code(CONVERSATION))
 LINES = CLEAN.splitlines(keepends=True)
@@ -151,8 +152,8 @@ def nested(depth):
 
 
 def test_nesting_is_refused_only_past_the_limit():
-    assert read(CLEAN + nested(rows.MAX_NESTING_LEVELS - 1)).damaged_lines == []
-    for data in (CLEAN + nested(rows.MAX_NESTING_LEVELS), CLEAN + nested(10**6), b"[\n" * 10**6):
+    assert read(CLEAN + nested(unreadable.MAX_NESTING_LEVELS - 1)).damaged_lines == []
+    for data in (CLEAN + nested(unreadable.MAX_NESTING_LEVELS), CLEAN + nested(10**6), b"[\n" * 10**6):
         with pytest.raises(PastLimit, match="nested deeper than the limit of 200"):
             read(data)
 
@@ -163,7 +164,7 @@ SWITCHING = [claude_row("user", f"u{n}", f"u{n - 2}" if n > 2 else "u0", "Go") f
 @pytest.mark.parametrize(
     ("module", "limit", "data", "refusal"),
     [
-        (rows, "MAX_LOG_BYTES", zstd.compress(CLEAN), "its content is larger"),
+        (unreadable, "MAX_LOG_BYTES", zstd.compress(CLEAN), "its content is larger"),
         (rows, "MAX_RECORD_BYTES", CLEAN, "line 1 is longer"),
         (reader, "MAX_RECORD_BYTES", b"[\n" + b"1,\n" * 99, "one JSON document, larger"),
         (rows, "MAX_RECORD_VALUES", CLEAN + b"[" + b"1," * 99 + b"1]\n", "line 12 holds more values"),
@@ -210,14 +211,24 @@ def test_the_limit_on_a_replys_blocks_is_exact_however_its_rows_divide_them(rows
         return [claude_row("assistant", str(n), "", part, message={"id": "m"}) for n, part in enumerate(parts)]
 
     assert len(read(reply_of(10_000)).transcripts[0].messages[0].blocks) == 10_000
-    with pytest.raises(rows.PastLimit, match="more blocks than the limit of 10,000"):
+    with pytest.raises(PastLimit, match="more blocks than the limit of 10,000"):
         read(reply_of(10_001))
 
 
 def test_the_manual_states_the_limits_that_hold():
     table = (Path(__file__).parents[3] / "docs" / "limits.md").read_text(encoding="utf-8")
     stated = re.findall(r"\| ([\d,]+)(?: \w+)? \| [^|]*\|$", table.partition("| Log file")[2], re.MULTILINE)
-    sizes = [rows.MAX_LOG_BYTES >> 30, rows.MAX_RECORD_BYTES >> 20, rows.MAX_RECORD_VALUES, rows.MAX_NESTING_LEVELS]
-    counts = [rows.MAX_LOG_LINES, rows.MAX_DAMAGED_LINES, reader.MAX_FILE_SESSIONS, transcript.MAX_REPLY_BLOCKS]
+    sizes = [
+        unreadable.MAX_LOG_BYTES >> 30,
+        unreadable.MAX_RECORD_BYTES >> 20,
+        unreadable.MAX_RECORD_VALUES,
+        unreadable.MAX_NESTING_LEVELS,
+    ]
+    counts = [
+        unreadable.MAX_LOG_LINES,
+        unreadable.MAX_DAMAGED_LINES,
+        reader.MAX_FILE_SESSIONS,
+        transcript.MAX_REPLY_BLOCKS,
+    ]
 
     assert stated[:9] == [f"{limit:,}" for limit in (*sizes, *counts, transcript.MAX_MOVED_MESSAGES)]

@@ -22,7 +22,7 @@ from trimtab.context.log import Log
 from trimtab.context.pairing import pairs
 from trimtab.context.usage import Usage
 from trimtab.formats.logs.reader import LogReader
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 
 texts = st.text(st.sampled_from('ab "\\\n{}é完😀\u2028\x1b\ud83d'), min_size=1, max_size=8)
 usages = st.builds(Usage, uncached=st.integers(1, 999), cache_read=st.integers(0, 10**6), output=st.integers(1, 999))

@@ -136,7 +136,7 @@ def _session(
 ) -> "FileSession | NamedSession":
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
-    from trimtab.formats.logs.rows import Unreadable
+    from trimtab.formats.logs.unreadable import Unreadable
     from trimtab.past.log_file import LogFile
     from trimtab.past.sessions import FileSession
     from trimtab.reports.export.choosing import Chooser

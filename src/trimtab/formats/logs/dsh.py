@@ -3,8 +3,8 @@
 from trimtab.context.message import Message
 from trimtab.formats.dsh.events import READABLE_FORMATS
 from trimtab.formats.dsh.reader import BadRow, Reader, is_header
-from trimtab.formats.logs.rows import DamagedRow
 from trimtab.formats.logs.transcript import Transcript
+from trimtab.formats.logs.unreadable import DamagedRow
 from trimtab.formats.wire.content import Object, string
 
 FORMAT = "dsh"

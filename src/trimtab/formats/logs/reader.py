@@ -20,22 +20,19 @@ from trimtab.formats.logs import (
     qwen_code,
     saved,
 )
-from trimtab.formats.logs.rows import (
+from trimtab.formats.logs.rows import Extent, Frames, Lines, document_values
+from trimtab.formats.logs.transcript import NO_TYPE, Transcript
+from trimtab.formats.logs.unreadable import (
     MAX_DAMAGED_LINES,
     MAX_RECORD_BYTES,
     ZSTD_MAGIC,
     DamagedRow,
-    Extent,
-    Frames,
-    Lines,
     NoMessages,
     NotALog,
     OtherJson,
     PastLimit,
     Unreadable,
-    document_values,
 )
-from trimtab.formats.logs.transcript import NO_TYPE, Transcript
 from trimtab.formats.wire.content import Object, string
 
 MAX_FILE_SESSIONS = 100_000

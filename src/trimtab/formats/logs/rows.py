@@ -8,52 +8,29 @@ from contextlib import suppress
 from itertools import chain, islice
 
 import msgspec
+from stringzilla import count  # It is several times as quick as `bytes.count`.
 
-from trimtab.errors import TrimtabError
+from trimtab.formats.logs.unreadable import (
+    MAX_LOG_LINES,
+    MAX_NESTING_LEVELS,
+    MAX_RECORD_BYTES,
+    MAX_RECORD_VALUES,
+    ZSTD_MAGIC,
+    PastLimit,
+    check_size,
+)
 
 if sys.version_info >= (3, 14):
     from compression import zstd
 else:
     from backports import zstd
 
-MAX_LOG_BYTES = 2 << 30  # This is the size after decompression.
-MAX_RECORD_BYTES = 128 << 20  # A record is one line, or a log that is one JSON document.
-MAX_RECORD_VALUES = 16_000_000  # Once decoded, a small value takes 30 times its size in the file.
-MAX_LOG_LINES = 5_000_000
-MAX_DAMAGED_LINES = 10_000
-MAX_NESTING_LEVELS = 200
-
-ZSTD_MAGIC = b"\x28\xb5\x2f\xfd"
 PIECE_BYTES = 1 << 18
 TAIL_BYTES = 256  # These last bytes are compared, to tell a file that grew from one that was written anew.
 # After a crash, a whole record may follow a cut-off one on the same line. These patterns find where it may start.
 # The first is the likelier: it finds an object that does not stand inside another value.
 _RECORD_STARTS = (re.compile(rb'(?<![:,\[])(?<![:,] )\{"'), re.compile(rb'\{"'))
 _VALUE_START = re.compile(r"\S")
-
-
-class Unreadable(TrimtabError):
-    """Its message is a clause, to follow the file's name."""
-
-
-class PastLimit(Unreadable):
-    pass
-
-
-class NotALog(Unreadable):
-    pass
-
-
-class OtherJson(NotALog):
-    """Agents keep such files among their logs: journals, indexes and the history of prompts."""
-
-
-class NoMessages(Unreadable):
-    """The file is an agent's log. Agents leave such files behind when a session ends before its first message."""
-
-
-class DamagedRow(Exception):
-    """A row is JSON, but not what its type promises. The reader can go on."""
 
 
 class Frames:
@@ -92,7 +69,7 @@ class Extent:
             raise PastLimit(f"line {self._lines + 1} is longer than the limit of {MAX_RECORD_BYTES >> 20} MiB")
         if first_end >= 0:
             self._line_bytes = len(piece) - piece.rfind(b"\n") - 1
-            self._lines += piece.count(b"\n")
+            self._lines += count(piece, b"\n")
         if self._lines > MAX_LOG_LINES:
             raise PastLimit(f"it has more lines than the limit of {MAX_LOG_LINES:,}")
 
@@ -103,11 +80,6 @@ def check_extent(pieces: Iterable[bytes], is_compressed: bool) -> None:
     for data in pieces:
         for piece in frames.feed(data) if is_compressed else (data,):
             extent.add(piece)
-
-
-def check_size(size_bytes: int) -> None:
-    if size_bytes > MAX_LOG_BYTES:
-        raise PastLimit(f"its content is larger than the limit of {MAX_LOG_BYTES >> 30} GiB")
 
 
 class Lines:
@@ -169,7 +141,7 @@ def decode_record(data: bytes, what: str, decode: Callable[[bytes], object] = js
         value = decode(data)
     except RecursionError:
         raise _too_deep(what) from None
-    if data.count(b"{") + data.count(b"[") > MAX_NESTING_LEVELS and _nests_too_deep(value):
+    if count(data, b"{") + count(data, b"[") > MAX_NESTING_LEVELS and _nests_too_deep(value):
         raise _too_deep(what)
     return value
 

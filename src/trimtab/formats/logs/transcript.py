@@ -20,7 +20,7 @@ from trimtab.context.message import Block, Call, Message, Opaque, Role, Source, 
 from trimtab.context.packed_text import packed
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.usage import Usage
-from trimtab.formats.logs.rows import PastLimit
+from trimtab.formats.logs.unreadable import PastLimit
 from trimtab.formats.wire.content import FILE_TYPES, Json, Object, as_text, opaque
 from trimtab.formats.wire.dialect import tool_name
 from trimtab.quota.readings import Reading

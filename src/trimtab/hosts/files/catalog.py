@@ -10,8 +10,8 @@ from pathlib import Path
 from trimtab.analysis.title import first_prompt, is_plain
 from trimtab.context.entries import Request
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.discovery import Candidate, candidates
 from trimtab.past.file_states import FileState, file_state_of
 from trimtab.past.log_file import LogFile

@@ -13,7 +13,7 @@ from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.recording import outgrows_window
 from trimtab.editing.state import REMOVING, EditState
 from trimtab.editing.view import View
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.hosts.proxy.agents import AGENTS
 from trimtab.past.discovery import candidates
 from trimtab.past.log_file import LogFile

@@ -4,8 +4,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.context.log import Log
-from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.models.facts import ModelFacts
 from trimtab.models.observed import last_request
 from trimtab.models.pricing import PriceList

@@ -13,7 +13,7 @@ from msgspec import Struct, structs
 
 from trimtab.billing.ledger_file import LedgerRecord, decode_bills
 from trimtab.formats.logs.bills import SessionBill
-from trimtab.formats.logs.rows import NoMessages, NotALog, OtherJson, Unreadable
+from trimtab.formats.logs.unreadable import NoMessages, NotALog, OtherJson, Unreadable
 from trimtab.past.file_states import FileState, file_state_of
 from trimtab.past.projects import repository_of
 from trimtab.past.skimming import FileBills, encode, read_bills

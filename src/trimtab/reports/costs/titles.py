@@ -6,7 +6,7 @@ from itertools import chain
 from pathlib import Path
 
 from trimtab.analysis.title import first_prompt, redacted_title
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.log_file import LogFile
 from trimtab.reports.costs.ledger import Ledger
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.discovery import Candidate, Places, candidates
 from trimtab.past.file_states import file_state_of
 from trimtab.past.log_file import LogFile

@@ -6,8 +6,8 @@ from pathlib import Path
 
 from trimtab.formats.logs import claude_code_rows, codex_usage
 from trimtab.formats.logs.reader import LogReader
-from trimtab.formats.logs.rows import Unreadable
 from trimtab.formats.logs.transcript import Transcript
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.log_file import LogFile
 from trimtab.reports.search.query import Query
 from trimtab.reports.search.scanning import OPENING_LINES, Unscannable, excerpt

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from stringzilla import find, utf8_uncased_search
 
-from trimtab.formats.logs.rows import MAX_LOG_BYTES, MAX_RECORD_BYTES, ZSTD_MAGIC, Unreadable
+from trimtab.formats.logs.unreadable import MAX_LOG_BYTES, MAX_RECORD_BYTES, ZSTD_MAGIC, Unreadable
 from trimtab.past import opencode_database
 from trimtab.reports.search.query import MAX_SPELLING_BYTES, Spellings
 

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trimtab.errors import TrimtabError
 from trimtab.past.discovery import Places, candidates
 from trimtab.past.file_states import file_state_of
-from trimtab.past.workers import results_of
+from trimtab.past.workers import verdicts_of
 from trimtab.reports.search.query import Query
 from trimtab.reports.search.scanning import may_hold
 
@@ -34,11 +34,11 @@ def search(
     """
     query = Query(text)
     found = candidates(places.paths, environ) if places.has_logs else []
-    file_states = {candidate: file_state_of(candidate.path) or (0, 0) for candidate in found}
-    found.sort(key=lambda candidate: -file_states[candidate][1])
-    paths, total_bytes = [one.path for one in found], sum(size_bytes for size_bytes, _ in file_states.values())
-    with results_of(partial(may_hold, query.terms), paths, total_bytes, may_fork=may_fork) as scans:
+    states = [(candidate, *(file_state_of(candidate.path) or (0, 0))) for candidate in found]
+    states.sort(key=lambda state: -state[2])
+    sizes_bytes = {candidate.path: size_bytes for candidate, size_bytes, _ in states}
+    with verdicts_of(partial(may_hold, query.terms), sizes_bytes, may_fork=may_fork) as scans:
         from trimtab.reports.search.sessions import all_hits  # The readers load while the workers scan.
 
-        scanned = ((one, file_states[one][1] / 1e9, may_match) for one, may_match in zip(found, scans, strict=True))
+        scanned = ((one, time_ns / 1e9, may_match) for (one, _, time_ns), may_match in zip(states, scans, strict=True))
         yield from all_hits(query, scanned, places, environ, on_failure, with_origins)

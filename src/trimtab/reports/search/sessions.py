@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from trimtab.context.log import Log
 from trimtab.context.redaction import Redactor
 from trimtab.errors import TrimtabError
-from trimtab.formats.logs.rows import Unreadable
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.discovery import Candidate, Places
 from trimtab.reports.search.hits import Hit, found_session, hits_in, searched_messages
 from trimtab.reports.search.logs import check_is_log, read_matching_rows, read_whole
