@@ -25,7 +25,6 @@ from trimtab.sessions.catalog import Listing
 from trimtab.sessions.rows import session_cost
 from trimtab.sessions.session import Session
 from trimtab.settings.schema import Settings
-from trimtab.store.database import StoreError
 from trimtab.store.records import SessionKey
 from trimtab.store.sessions import Store
 
@@ -56,14 +55,6 @@ class FileSession(Session):
         super().__init__(SessionKey("file", session_id), capabilities, settings, store, Log(transcript.entries))
         self.file, self.transcript = file, transcript
         self._take_facts()
-
-    def load(self) -> None:
-        """A log can be shown without the store, but never with a secret."""
-        try:
-            super().load()
-        except StoreError as error:
-            self.use_redactions(self.store.redactions.copied(self.key.owner, error))
-            raise
 
     def follow(self, transcript: Transcript) -> None:
         """Take in what was read since."""

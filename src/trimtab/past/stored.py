@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from trimtab.context.change import PRUNING
+from trimtab.context.check import HostCapabilities
 from trimtab.context.entries import billed_indexes
 from trimtab.context.log import Log
 from trimtab.context.money import Saving
@@ -16,7 +17,7 @@ from trimtab.settings.schema import Settings
 from trimtab.store.archive import Archive, SessionSummary
 
 if TYPE_CHECKING:
-    from trimtab.past.named_session import NamedSession
+    from trimtab.sessions.session import Session
 
 
 class StoredConversations:
@@ -46,10 +47,12 @@ class StoredConversations:
     def log(self, summary: SessionSummary) -> Log:
         return Log(self.archive.entries(summary.key))
 
-    def open(self, summary: SessionSummary, session_id: str | None = None) -> "NamedSession":
-        from trimtab.past.named_session import NamedSession  # The engine is slow to import, and a search needs none.
+    def open(self, summary: SessionSummary, session_id: str | None = None) -> "Session":
+        """With `session_id`, it goes by the id that the agent's own log has for it."""
+        from trimtab.sessions.session import Session  # The engine is slow to import, and a search needs none.
 
-        session = NamedSession(session_id or summary.key.id, summary.key, self._settings, self.archive)
+        session = Session(summary.key, HostCapabilities(), self._settings, self.archive, stores_log=True)
+        session.id = session_id or session.id
         session.load()
         return session
 

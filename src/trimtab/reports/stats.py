@@ -20,7 +20,7 @@ from trimtab.context.entries import Request, Sent
 from trimtab.context.message import Message
 from trimtab.context.money import Saving
 from trimtab.editing.state import REMOVING, EditKind
-from trimtab.past.named_session import stored_listing
+from trimtab.past.listing import stored_listing
 from trimtab.past.sessions import FileSession, full_listing
 from trimtab.reports.costs.days import local_day
 from trimtab.reports.costs.ledger import Ledger

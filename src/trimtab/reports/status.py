@@ -18,7 +18,7 @@ from msgspec import Struct, structs
 from trimtab.billing.totals import sum_of_known
 
 if TYPE_CHECKING:
-    from trimtab.conversations.stored_session import StoredSession
+    from trimtab.sessions.session import Session
 
 FOLDER_NAME = "status"
 RECENT_REQUESTS = 50
@@ -46,7 +46,7 @@ class Status(Struct, frozen=True, kw_only=True):
     is_through_trimtab: bool = True  # Otherwise the figures are the agent's own.
 
 
-def status_of(session: "StoredSession", would_save_usd: float | None = None) -> Status:
+def status_of(session: "Session", would_save_usd: float | None = None) -> Status:
     """`would_save_usd` is for a dry run."""
     from trimtab.pruning.accounting.prompt_size import prompt_size
     from trimtab.sessions.rows import session_total

@@ -63,7 +63,7 @@ class Session:
         *,
         stores_log: bool = False,
     ) -> None:
-        self.key, self.store = key, store
+        self.key, self.id, self.store = key, key.id, store
         self.capabilities, self.settings, self.facts = capabilities, settings, HostFacts()
         self.state = state = SessionState(Log() if log is None else log)
         self.problems, self.report, self.resolve = state.problems, state.report, state.resolve
@@ -82,10 +82,6 @@ class Session:
         self._planners: dict[bool, Planner] = {}  # The key says whether it has a copy of the log.
         self._savings: tuple[Log, SavingsTracker] | None = None
         self._view: tuple[tuple[object, ...], View] | None = None
-
-    @property
-    def id(self) -> str:
-        return self.key.id
 
     @property
     def log(self) -> Log:
@@ -180,6 +176,8 @@ class Session:
         try:
             self.load()
         except StoreError as error:
+            if not self.capabilities.writable:  # It can be shown without the store, but never with a secret.
+                self.use_redactions(self.store.redactions.copied(self.key.owner, error))
             self.report("store_unavailable", str(error))
         if self.judge and self.judge.failure:
             self.report("judge_failed", f"The local judge answers in place of Jev, because {self.judge.failure}.")

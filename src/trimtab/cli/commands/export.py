@@ -14,10 +14,9 @@ from trimtab.settings.schema import Settings
 if TYPE_CHECKING:
     from trimtab.context.message import Message
     from trimtab.past.discovery import Places
-    from trimtab.past.named_session import NamedSession
-    from trimtab.past.sessions import FileSession
     from trimtab.past.stored import StoredConversations
     from trimtab.reports.export.exporting import Exported
+    from trimtab.sessions.session import Session
 
 START_OF_ID = re.compile(r"[\w-]+")
 EXAMPLES = """\b
@@ -107,7 +106,7 @@ def _text(messages: Sequence["Message"], shape: str, index: int | None) -> str:
 
 
 def _folded(
-    session: "FileSession | NamedSession",
+    session: "Session",
     exported: "Exported",
     max_tokens: int,
     text_of: Callable[[Sequence["Message"]], str],
@@ -133,7 +132,7 @@ def _folded(
 
 def _session(
     places: "Places", store: "StoredConversations | None", session_id: str | None, last: bool, settings: Settings
-) -> "FileSession | NamedSession":
+) -> "Session":
     from trimtab.cli import terminal
     from trimtab.cli.reading import Reading
     from trimtab.formats.logs.unreadable import Unreadable

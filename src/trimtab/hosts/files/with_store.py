@@ -11,7 +11,7 @@ from trimtab.analysis.title import redacted_title
 from trimtab.context.redaction import Redactor
 from trimtab.hosts.files.catalog import FOLLOW_INTERVAL_S, FileCatalog
 from trimtab.past.discovery import Places
-from trimtab.past.named_session import NamedSession, stored_listing
+from trimtab.past.listing import stored_listing
 from trimtab.past.stored import (
     StoredConversations,
     log_id_of,
@@ -38,7 +38,7 @@ class LogsAndStore(Catalog):
         self._archive = Archive(places.store)
         self._store = StoredConversations(self._archive, settings)
         self._summaries: dict[str, SessionSummary] = {}  # These are found by their own id, and by that of their log.
-        self._open: dict[str, NamedSession] = {}
+        self._open: dict[str, Session] = {}
         self._listed_at = -math.inf
 
     def listings(self) -> Sequence[Listing]:
