@@ -57,6 +57,6 @@ def test_work_on_an_instruction_file_is_not_a_reading_of_it(command):
 
 
 def test_output_that_is_thrown_away_is_no_written_file():
-    call = Call("1", "Bash", json.dumps({"command": "make >/dev/null 2>&1 && echo done > /dev/stderr; ls > out.txt"}))
+    discarding = call("bash", command="make >/dev/null 2>&1 && echo done > /dev/stderr; ls > out.txt")
 
-    assert classify(call).written == ("out.txt",)
+    assert classify(discarding).written == ("out.txt",)

@@ -66,6 +66,9 @@ def verdicts_of(
         with results_of(may_pass, list(sizes_bytes), total_bytes, may_fork=may_fork) as verdicts:
             yield verdicts
         return
+    workers += (
+        1  # This process is busy too at first. With equal shares, one more worker evens out the processors' loads.
+    )
     loads_bytes, worker_of = [0] * workers, dict[Task, int]()
     for task, size_bytes in sizes_bytes.items():
         worker_of[task] = loads_bytes.index(min(loads_bytes))

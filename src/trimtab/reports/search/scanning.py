@@ -18,7 +18,7 @@ if sys.version_info >= (3, 14):
 else:
     from backports import zstd
 
-BUFFER_BYTES = 1 << 18  # It stays in the processor's cache between the reading and the search.
+BUFFER_BYTES = 1 << 19  # It stays in the processor's cache between the reading and the search.
 CHINESE_LEAD_BYTES = range(0xE3, 0xEA)  # In UTF-8, these begin U+3000 to U+9FFF, which also hold the Japanese kana.
 OPENING_LINES = 30  # These tell a log's format, and as a rule its id and its first prompt.
 
@@ -27,14 +27,32 @@ class Unscannable(Exception):
     """The file is unusual, and the full reader knows what to make of it or what to say."""
 
 
-def may_hold(terms: Sequence[Spellings], path: Path) -> bool:
-    """A log that cannot be scanned may hold anything."""
-    with suppress(Unscannable, Unreadable):
-        if opencode_database.is_session(path):
-            texts = opencode_database.session_texts(path)
-            return any(_matching_lines(texts, len(texts), terms))
-        return (not terms or _holds(path, terms[0])) and any(_scan(path, terms))
-    return True
+class Scanner:
+    """It serves one search, in one thread."""
+
+    def __init__(self, terms: Sequence[Spellings]) -> None:
+        self._terms, self._buffer = terms, bytearray(MAX_SPELLING_BYTES + BUFFER_BYTES)
+
+    def may_hold(self, path: Path) -> bool:
+        """A log that cannot be scanned may hold anything."""
+        with suppress(Unscannable, Unreadable):
+            if opencode_database.is_session(path):
+                texts = opencode_database.session_texts(path)
+                return any(_matching_lines(texts, len(texts), self._terms))
+            return (not self._terms or self._may_hold_rarest_term(path)) and any(_scan(path, self._terms))
+        return True
+
+    def _may_hold_rarest_term(self, path: Path) -> bool:
+        """Most files lack even this one term, and that is quicker to tell without looking for lines."""
+        buffer, term, total_bytes = self._buffer, self._terms[0], 0
+        fresh = memoryview(buffer)[MAX_SPELLING_BYTES:]  # The end of the piece before stands in front of it.
+        with _opened(path) as file:
+            while size_bytes := file.readinto(fresh):
+                total_bytes += size_bytes
+                if total_bytes > MAX_LOG_BYTES or _has(buffer, term, 0, MAX_SPELLING_BYTES + size_bytes):
+                    return True
+                buffer[:MAX_SPELLING_BYTES] = buffer[size_bytes : size_bytes + MAX_SPELLING_BYTES]
+        return False
 
 
 def excerpt(path: Path, terms: Sequence[Spellings]) -> Iterator[bytes]:
@@ -54,19 +72,6 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
             yield zstd.ZstdFile(file) if start == ZSTD_MAGIC else file
     except (OSError, EOFError, zstd.ZstdError):
         raise Unscannable from None
-
-
-def _holds(path: Path, term: Spellings) -> bool:
-    """Most files lack even this one term, and that is quicker to tell without looking for lines."""
-    buffer, total_bytes = bytearray(MAX_SPELLING_BYTES + BUFFER_BYTES), 0
-    fresh = memoryview(buffer)[MAX_SPELLING_BYTES:]  # The end of the piece before stands in front of it.
-    with _opened(path) as file:
-        while size_bytes := file.readinto(fresh):
-            total_bytes += size_bytes
-            if total_bytes > MAX_LOG_BYTES or _has(buffer, term, 0, MAX_SPELLING_BYTES + size_bytes):
-                return True
-            buffer[:MAX_SPELLING_BYTES] = buffer[size_bytes : size_bytes + MAX_SPELLING_BYTES]
-    return False
 
 
 def _scan(path: Path, terms: Sequence[Spellings], opening_lines: int = 0) -> Iterator[bytes]:

@@ -1,7 +1,6 @@
 """The way into the search."""
 
 from collections.abc import Callable, Generator, Mapping
-from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -10,7 +9,7 @@ from trimtab.past.discovery import Places, candidates
 from trimtab.past.file_states import file_state_of
 from trimtab.past.workers import verdicts_of
 from trimtab.reports.search.query import Query
-from trimtab.reports.search.scanning import may_hold
+from trimtab.reports.search.scanning import Scanner
 
 if TYPE_CHECKING:
     from trimtab.reports.search.hits import Hit
@@ -37,7 +36,7 @@ def search(
     states = [(candidate, *(file_state_of(candidate.path) or (0, 0))) for candidate in found]
     states.sort(key=lambda state: -state[2])
     sizes_bytes = {candidate.path: size_bytes for candidate, size_bytes, _ in states}
-    with verdicts_of(partial(may_hold, query.terms), sizes_bytes, may_fork=may_fork) as scans:
+    with verdicts_of(Scanner(query.terms).may_hold, sizes_bytes, may_fork=may_fork) as scans:
         from trimtab.reports.search.sessions import all_hits  # The readers load while the workers scan.
 
         scanned = ((one, time_ns / 1e9, may_match) for (one, _, time_ns), may_match in zip(states, scans, strict=True))
