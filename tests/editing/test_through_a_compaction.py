@@ -7,6 +7,7 @@ import pytest
 
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import Exchange
+from trimtab.conversations.following import FORGOTTEN_WORDING
 from trimtab.editing import operations as ops
 from trimtab.formats.wire import CHAT
 from trimtab.formats.wire.replies import read_reply
@@ -66,6 +67,14 @@ class Client:
         with self.conversations.working(session):
             operation = ops.Replace(content=wording, **names) if wording else ops.Delete(**names)
             assert session.perform(operation, for_real=True).kind == "ok"
+
+    def go_on(self, then, wording):
+        """Return what stands for the person's wording from then on."""
+        if then == "forked":
+            self.thread = "fork"
+        if then == "forgotten":
+            self.forget()
+        return wording and (FORGOTTEN_WORDING if then == "forgotten" else wording)
 
     def forget(self):
         self.store.forget(self.store.keys(""))
@@ -152,16 +161,42 @@ def test_a_few_words_that_were_deleted_elsewhere_go_out_ahead_of_a_summary(clien
 
 
 @each_edit
-@pytest.mark.parametrize("thread", ["one", "fork"])
-def test_a_summary_that_was_edited_while_it_showed_as_the_last_reply(thread, wording, client):
+@pytest.mark.parametrize("then", ["resumed", "forked", "forgotten"])
+def test_a_summary_that_was_edited_while_it_showed_as_the_last_reply(then, wording, client):
     client.send(user(REMINDER), user("Where is the quince?"), reply="I have found it.")
     client.send(user("Write a summary."), reply=f"<analysis>Hm.</analysis>\n<summary>We talked.\n{SECRET}</summary>")
     client.edit(SECRET, wording)
-    client.thread = thread
+    wording = client.go_on(then, wording)
     summary = user(CLAUDE_SUMMARY.format(f"We talked.\n{SECRET}"))
     for sent in client.compact(summary, answer("I have found it."), user("And now?"), reply="Eat."), client.send():
         assert_edited(sent, wording, "I have found it.", "And now?")
         assert not wording or json.dumps(CLAUDE_SUMMARY.format(wording)) in sent
+
+
+@each_edit
+@pytest.mark.parametrize("then", ["resumed", "forked", "forgotten"])
+def test_a_summary_of_codex_that_was_edited_while_it_showed_as_the_last_reply(then, wording, client):
+    client.send(user(CONTEXT), user("Where is the quince?"), reply="I have found it.")
+    client.send(user("Write a summary."), reply=f"We talked.\n\n{SECRET}")
+    client.edit(SECRET, wording)
+    wording = client.go_on(then, wording)
+    summary = user(CODEX_SUMMARY.format(f"We talked.\n\n{SECRET}"))
+    sent = client.compact(user("Where is the quince?"), summary, user(CONTEXT), user("And now?"), reply="Eat.")
+    for each in sent, client.send(user("Thanks.")):
+        assert_edited(each, wording and json.dumps(CODEX_SUMMARY.format(wording)), "Where is the quince?", "And now?")
+
+
+@pytest.mark.parametrize(
+    ("deleted", "later", "thread"),
+    [(f"{SECRET} It is ripe.", f"{SECRET} It is green.", "one"), ("We dug.", "We dug.", "other")],
+    ids=["nearly the same", "a few words elsewhere"],
+)
+def test_another_summary_than_the_deleted_one_goes_out(deleted, later, thread, client):
+    client.send(user(CONTEXT), user("Where is the quince?"), reply="I have found it.")
+    client.send(user("Write a summary."), reply=deleted)
+    client.edit(deleted, None)
+    client.thread = thread
+    assert later in client.compact(user("Plant a pear."), user(CODEX_SUMMARY.format(later)), user("And now?"))
 
 
 @each_edit

@@ -35,9 +35,14 @@ def ends_with_summary_request(messages: Sequence[Message]) -> bool:
     return "summar" in messages[-2].text.lower()
 
 
+def summary_part(reply: str) -> str:
+    """What a client takes of the reply to its request for a summary. Claude Code takes what stands between two tags."""
+    return reply.partition("</summary>")[0].rpartition("<summary>")[2].strip()
+
+
 def quotes_reply(summary: Message, reply: Message) -> bool:
-    """Whether a client's summary holds the end of a reply. Claude Code takes only what stands between two tags."""
-    words = "".join(reply.text.partition("</summary>")[0].rpartition("<summary>")[2].split())
+    """Whether a client's summary holds the end of a reply."""
+    words = "".join(summary_part(reply.text).split())
     return reply.role is Role.ASSISTANT and bool(words) and words[-QUOTED_CHARS:] in "".join(summary.text.split())
 
 

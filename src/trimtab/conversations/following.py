@@ -1,6 +1,7 @@
 """Making a person's edits again where removed messages come back under new origins.
 
 That happens when a client writes its history out differently or compacts it, and when a forgotten session is resumed.
+It also happens where a client goes back to before the receipt or the fold on which a person made an edit.
 """
 
 from collections.abc import Callable, Iterator, Sequence
@@ -8,10 +9,11 @@ from itertools import groupby
 
 from msgspec import structs
 
-from trimtab.context.compaction import ends_with_summary_request, quotes_reply
-from trimtab.context.message import Message, Role, Source, short_id
+from trimtab.context.compaction import summary_part
+from trimtab.context.message import Message, Role, short_id
 from trimtab.editing.state import Edit, EditKind, Stage
 from trimtab.editing.view import View
+from trimtab.matching.fingerprints import Passage
 from trimtab.matching.match import Threads
 from trimtab.matching.recognition import Fit, Recogniser, Removal, removed_positions
 from trimtab.matching.traces import removed_origins, traces_of
@@ -38,7 +40,7 @@ class Follower:
     def follow(self, sent: Sequence[Message], now: float) -> None:
         """`sent` is the history as it came."""
         session, messages = self._session, self._client_messages()
-        if not (found := self._returned(messages, sent) | self._edited_summary(messages)):
+        if not (found := self._returned(messages, sent) | self._uncovered(messages)):
             return
         edits = sorted(self._edits(messages, found, now), key=lambda pair: pair[0].trace.time)
         followed, surface = {removal.trace.edit for removal, _ in edits}, session.log.surface
@@ -76,19 +78,24 @@ class Follower:
                 found[at] = removal
         return found
 
-    def _edited_summary(self, messages: Sequence[Message]) -> dict[int, Removal]:
-        """A summary first shows as the model's reply. An edit of that passes to the message that the client makes."""
-        edit = self._was_removed.get(self._old[-1].origin) if ends_with_summary_request(self._old) else None
-        if edit is None or any(message.origin == self._old[-1].origin for message in messages):
-            return {}
-        reply, old_origins = self._old[-1], {message.origin for message in self._old}
-        return {
-            at: removal
-            for at, message in enumerate(messages)
-            if message.source is Source.SUMMARY and message.origin not in old_origins and quotes_reply(message, reply)
+    def _uncovered(self, messages: Sequence[Message]) -> dict[int, Removal]:
+        """The positions of the old messages whose edited receipt or fold was left behind by a rewind or a fork."""
+        session, old_origins = self._session, {message.origin for message in self._old}
+        own_edits, is_fork = {edit.id for edit in session.edit_state.edits}, not session.cursor.revision
+        covered = {
+            removal.trace.origin: removal
             for removal in self._removals
-            if (removal.trace.edit, removal.trace.origin) == (edit.id, reply.origin)
+            if removal.trace.was_covered
+            and removal.trace.origin in old_origins
+            and (is_fork or removal.trace.edit in own_edits)
         }
+        if not covered:
+            return {}
+        view = View(session.log, session.edit_state, session.capabilities, with_previews=False)
+        for origin, edit in removed_origins(session.log, session.edit_state).items():
+            if view.stands(edit):
+                covered.pop(origin, None)
+        return {at: covered[message.origin] for at, message in enumerate(messages) if message.origin in covered}
 
     def _is_strangers_wording(self, removal: Removal, fit: Fit) -> bool:
         """A fork has inherited the rewordings of the start that it shares. One that merely opens alike gets none."""
@@ -112,8 +119,8 @@ class Follower:
             edit = Edit(id=edit_id, kind=EditKind.DELETE, time=now, target=target, queued=True)
             if removal.trace.is_reworded:
                 content = self._session.edit_state.redactor.text(self._wording_of(removal) or FORGOTTEN_WORDING)
-                if removal.trace.role is not messages[first].role:
-                    content = _in_frame(content, messages[first].text, self._old[-1].text)
+                if removal.trace.summary and removal.trace.role is not messages[first].role:
+                    content = _in_frame(summary_part(content) or content, messages[first].text, removal.trace.summary)
                 edit = structs.replace(edit, kind=EditKind.REPLACE, content=content)
             elif any(messages[at].role is not Role.TOOL for at in others):
                 edit = structs.replace(edit, last=messages[others[-1]].origin)
@@ -128,11 +135,10 @@ def removals_in_memory(session: Session) -> list[Removal]:
     return [Removal(trace, session.thread, session.key.row_key) for trace in traces]
 
 
-def _in_frame(wording: str, summary: str, reply: str) -> str:
-    """The wording, between the lines that the client has put before and after the model's reply in its summary."""
-    lines = summary.split("\n")
-    quoted = [at for at, line in enumerate(lines) if line.strip() and line.strip() in reply]
-    return "\n".join([*lines[: quoted[0]], wording, *lines[quoted[-1] + 1 :]]) if quoted else wording
+def _in_frame(wording: str, summary: str, reply: Passage) -> str:
+    """The wording, between the words that the client has put before and after the model's reply in its summary."""
+    place = reply.place_in(summary)  # A redaction since the edit may have changed the reply.
+    return summary[: place.start] + wording + summary[place.stop :] if place else wording
 
 
 def _is_separate_result(at: int, messages: Sequence[Message], found: dict[int, Removal]) -> bool:

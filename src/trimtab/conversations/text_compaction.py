@@ -12,17 +12,16 @@ from collections.abc import Iterator, Sequence
 from msgspec import structs
 
 from trimtab.context.message import Call, Message, Role, Source
+from trimtab.context.pairing import pairs
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.describing import Incoming
 from trimtab.conversations.outgoing import with_items
 from trimtab.conversations.removals import edited_conversations, forgotten_traces
 from trimtab.editing.state import EditKind
-from trimtab.editing.view import View
 from trimtab.formats.wire.content import Object
 from trimtab.formats.wire.writer import Writer
-from trimtab.matching.alignment import stood_for
 from trimtab.matching.fingerprints import ALIKE_SHARE, MIN_PHRASES, digest, likeness, phrases
-from trimtab.matching.traces import Trace
+from trimtab.matching.traces import Trace, removed_origins
 from trimtab.sessions.session import Session
 
 DELETED = "(the user deleted this)"
@@ -88,12 +87,24 @@ def _most_quoted(messages: Sequence[Message], conversations: Sequence[Session]) 
 
 
 def _as_edited(text: str, conversation: Session) -> str:
-    for sent, shown in _edited(conversation):
-        if shown is None or shown.text != sent.text:
-            text = _with_words(text, _retold(sent), _retold(shown) if shown else DELETED)
-        if shown is None:
-            text = _with_words(text, sent.reasoning, DELETED)
-        for call in set(sent.calls) - set(shown.calls if shown else ()):
+    messages = [conversation.log.messages[node.origin] for node in conversation.client_history.path]
+    removed = removed_origins(conversation.log, conversation.edit_state)
+    answered = {result: call for _, result, call in pairs(messages)}
+    placed: set[str] = set()  # These are the ids of the rewordings that stand in the text.
+    for at, sent in enumerate(messages):
+        if (edit := removed.get(sent.origin)) is None:
+            continue
+        is_reworded = edit.kind is EditKind.REPLACE
+        if is_reworded and edit.target == sent.origin:
+            text = _with_words(text, _retold(sent), _retold(sent.with_text(edit.content, id=edit.id)))
+            continue
+        # A receipt's new words stand in place of the first result that it covers.
+        has_wording = is_reworded and at in answered and edit.id not in placed
+        edited = _with_words(text, _retold(sent), edit.content if has_wording else DELETED)
+        if has_wording and edited != text:
+            placed.add(edit.id)
+        text = _with_words(edited, sent.reasoning, DELETED)
+        for call in [answered[at]] if at in answered else sent.calls:
             text = _without_arguments(text, call)
     return text
 
@@ -139,22 +150,6 @@ def _quoted_count(text: str, conversation: Session) -> int:
         conversation.log.messages[node.origin].text[:OPENING_CHARS] for node in conversation.client_history.path
     }
     return sum(f"]: {opening}" in text for opening in openings if opening)
-
-
-def _edited(conversation: Session) -> Iterator[tuple[Message, Message | None]]:
-    """Each message as the client has it, and as the person left it: None if they removed it."""
-    log = conversation.log
-    view = View(log, conversation.edit_state, conversation.capabilities, with_previews=False)
-    behind = stood_for(log)
-    logged = {origin for m in view.surface if m.source is Source.PLACEHOLDER for origin in behind.get(m.origin, ())}
-    queued = {o for row in view.rows if row.hidden for o in behind.get(row.message.origin, {row.message.origin})}
-    reworded = {edit.target for edit in view.edits if edit.kind is EditKind.REPLACE}
-    for node in conversation.client_history.path:
-        sent, shown = log.messages[node.origin], view.surface.current(node.origin)
-        if node.origin in logged or node.origin in queued:
-            yield sent, None
-        elif shown and (node.origin in reworded or shown.calls != sent.calls):
-            yield sent, shown
 
 
 def _with_words(text: str, old: str, new: str) -> str:

@@ -256,6 +256,8 @@ class Editor:
             return Outcome(edit_state, _ok("realtime_off"))
         if not self.capabilities.writable:
             return Outcome(edit_state, NOT_LIVE if count else _ok("realtime_on"))
+        for preview in filter(self._is_behind_closed_fold, edit_state.edits):
+            edit_state = edit_state.with_dropped(preview.id, "behind_fold")
         # The previews go behind the edits that are real already, since they will be logged in that order.
         real = [edit for edit in edit_state.edits if edit.queued]
         queued = [structs.replace(edit, queued=True, time=self.now) for edit in edit_state.edits if not edit.queued]
@@ -316,6 +318,12 @@ class Editor:
         if is_fold and not self.capabilities.keeps_roles:
             raise Refusal("behind_fold")
         return is_fold
+
+    def _is_behind_closed_fold(self, edit: Edit) -> bool:
+        """Whether it is a previewed delete whose message has been folded since, in a host that cannot open a fold."""
+        if edit.queued or edit.kind is not EditKind.DELETE or self.capabilities.keeps_roles:
+            return False
+        return bool(openings(edit, self.edit_state, self.log.surface, self.log, HostCapabilities()))
 
     def _holds_typed_text(self, message: Message) -> bool:
         held = self.log.quoted(message) if message.source is Source.FOLD else [message]

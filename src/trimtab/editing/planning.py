@@ -37,7 +37,7 @@ def plan(
         case EditKind.REPLACE:
             rewrites = [_replace(edit, edit_state, surface, log)]
         case EditKind.DELETE if edit.last:
-            rewrites = _delete_run(edit, surface)
+            rewrites = _delete_run(edit, surface, log)
         case EditKind.DELETE:
             rewrites = _delete(edit, surface, log, capabilities)
         case EditKind.ROLLBACK:
@@ -105,15 +105,22 @@ def _replace(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> S
     return SpanRewrite([target], [structs.replace(base.with_text(edit.content, id=edit.id), quotes=())])
 
 
-def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[SpanRewrite]:
-    """If pruning has made a receipt of the target since, the receipt is deleted in its place."""
-    holder = surface.current(edit.target) or next(
-        (message for message in surface if any(hidden.origin == edit.target for hidden in behind(message, log))), None
-    )
-    if holder is None:
-        return []
-    if holder.origin != edit.target and holder.source is Source.SUMMARY:
+def _holder(origin: str, edit: Edit, surface: Surface, log: Log) -> Message | None:
+    """The message that a delete takes. If pruning has made a receipt of its target since, that is the receipt."""
+    if shown := surface.current(origin):
+        return shown
+    holder = next((one for one in surface if any(hidden.origin == origin for hidden in behind(one, log))), None)
+    if holder and holder.source is Source.SUMMARY:
         raise Refusal("segment_gone")  # The summary may repeat the text, and the person must hear of that.
+    # The host cannot open this fold. A delete that was confirmed as real must hold all the same, so it takes the fold.
+    if holder and holder.source is Source.FOLD and not edit.queued:
+        raise Refusal("behind_fold")
+    return holder
+
+
+def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabilities) -> list[SpanRewrite]:
+    if (holder := _holder(edit.target, edit, surface, log)) is None:
+        return []
     at, target = _in_view(holder.origin, surface)
     hidden = surface.messages[balanced_span(surface.messages, at, at + 1)]
     if capabilities.keeps_roles and target.role is Role.TOOL:
@@ -128,8 +135,9 @@ def _delete(edit: Edit, surface: Surface, log: Log, capabilities: HostCapabiliti
     return [SpanRewrite(hidden, [_placeholder(edit, hidden[0], note)])]
 
 
-def _delete_run(edit: Edit, surface: Surface) -> list[SpanRewrite]:
-    (first, _), (last, _) = _in_view(edit.target, surface), _in_view(edit.last, surface)
+def _delete_run(edit: Edit, surface: Surface, log: Log) -> list[SpanRewrite]:
+    holders = (_holder(origin, edit, surface, log) for origin in (edit.target, edit.last))
+    first, last = (_in_view(holder.origin if holder else "", surface)[0] for holder in holders)
     run = surface.messages[balanced_span(surface.messages, first, last + 1)]
     return _hiding(edit, run, "the user deleted {count} message(s) here")
 

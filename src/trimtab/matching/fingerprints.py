@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Iterable
 from contextlib import suppress
+from itertools import accumulate
 from typing import NamedTuple
 
 from trimtab.context.message import Call, Message, Opaque, Role, Text
@@ -44,6 +45,26 @@ class CallId(NamedTuple):
         """A client may also append to an id."""
         bare = bare_id(call_id)
         return digest(bare[: self.length] if self.is_unique else bare) == self.digest
+
+
+class Passage(NamedTuple):
+    """A text that a client may put, word for word, inside a longer one of its own."""
+
+    length: int  # White space does not count.
+    digest: str
+
+    @classmethod
+    def of(cls, text: str) -> "Passage":
+        return cls(len("".join(text.split())), digest(text))
+
+    def place_in(self, text: str) -> slice | None:
+        words = list(re.finditer(r"\S+", text))
+        joined, offsets = "".join(word[0] for word in words), [0, *accumulate(len(word[0]) for word in words)]
+        ends = {offset: word.end() for offset, word in zip(offsets[1:], words, strict=True)}
+        for start, word in zip(offsets, words, strict=False):
+            if (stop := start + self.length) in ends and digest(joined[start:stop]) == self.digest:
+                return slice(word.start(), ends[stop])
+        return None
 
 
 def digest(text: str, size_bytes: int = 6) -> str:

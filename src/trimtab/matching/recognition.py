@@ -79,7 +79,16 @@ class Recogniser:
         trace, signs = removal.trace, (removal.trace.content, removal.trace.call, *removal.trace.after)
         candidates = {at for sign in signs for at in self._by_sign.get(sign, ())} | self._shortened
         fits = ((self._fit(removal, at), at) for at in candidates if self._history.messages[at].role is trace.role)
-        return sorted(((fit, at) for fit, at in fits if fit), reverse=True)
+        return sorted((*((fit, at) for fit, at in fits if fit), *self._summary_fits(removal)), reverse=True)
+
+    def _summary_fits(self, removal: Removal) -> Iterator[tuple[Fit, int]]:
+        """A summary first shows as the model's reply. An edit of that passes to the message that the client makes."""
+        passage, at = removal.trace.summary, self._summary
+        if passage is None or at is None or self._history.messages[at].role is removal.trace.role:
+            return
+        is_telling = self._is_own_thread(removal) or len(removal.trace.phrases) >= MIN_PHRASES
+        if is_telling and any(passage.place_in(message.text) for message in self._versions(at)):
+            yield Fit(False, False, 0, has_content=True, neighbours=0, nearness=0), at
 
     def _fit(self, removal: Removal, at: int) -> Fit | None:
         trace, history = removal.trace, self._history

@@ -11,6 +11,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from trimtab.context.check import HostCapabilities
+from trimtab.context.compaction import ends_with_summary_request, summary_part
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role
 from trimtab.context.pairing import pairs
@@ -19,7 +20,7 @@ from trimtab.editing.state import HIDING, REMOVING, Edit, EditKind, EditState, S
 from trimtab.editing.view import View
 from trimtab.matching.alignment import stood_for
 from trimtab.matching.client_history import ClientHistory
-from trimtab.matching.fingerprints import CallId, calls_digest, digest, landmark, parts_of, sample
+from trimtab.matching.fingerprints import CallId, Passage, calls_digest, digest, landmark, parts_of, sample
 
 NEIGHBOURS = 4
 NEAR_CALLS = 2
@@ -29,6 +30,7 @@ class Trace(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     edit: str  # This is the edit's id.
     time: float
     is_reworded: bool = False  # Otherwise it was deleted, or rolled back.
+    was_covered: bool = False  # The edit was made on a receipt or a fold that stood for the message.
     origin: str
     role: Role
     position: int
@@ -42,6 +44,7 @@ class Trace(Struct, frozen=True, kw_only=True, omit_defaults=True, gc=False):
     near_ids: tuple[CallId, ...] = ()  # These are the unique ids of the nearest calls.
     opening: str = ""  # This is the landmark of the history's first message.
     first_reply: str = ""  # This is an origin, and so stands for the whole history up to there.
+    summary: Passage | None = None  # The message answers a request for a summary, which the client makes of this part.
 
 
 class Neighbourhood:
@@ -77,16 +80,19 @@ class Neighbourhood:
         stop = self._step_ends.get(self.replies.get(at, at), at) + 1
         return range(stop, min(stop + count, len(self.messages)))
 
-    def traces(self, at: int, edit: Edit) -> Iterator[Trace]:
+    def traces(self, at: int, edit: Edit, *, was_covered: bool) -> Iterator[Trace]:
         message, calls = self.messages[at], self.calls(at)
         before, after = self.before(at, NEIGHBOURS), self.after(at, NEIGHBOURS)
         near = (CallId.of(call.id) for other in (at, *before, *after) for call in self.calls(other))
         near_ids = tuple(dict.fromkeys(call_id for call_id in near if call_id.is_unique))[:NEAR_CALLS]
+        is_summary = ends_with_summary_request(self.messages[max(at - 1, 0) : at + 1])
+        summary = summary_part(message.text) if is_summary else ""
         for part, text in enumerate(parts_of(message)):
             yield Trace(
                 edit=edit.id,
                 time=edit.time,
                 is_reworded=edit.kind is EditKind.REPLACE and edit.target == message.origin,
+                was_covered=was_covered,
                 origin=message.origin,
                 role=message.role,
                 position=at,
@@ -100,6 +106,7 @@ class Neighbourhood:
                 near_ids=near_ids,
                 opening=self.landmark(0),
                 first_reply=self.first_reply,
+                summary=Passage.of(summary) if summary else None,
             )
 
 
@@ -121,7 +128,11 @@ def traces_of(log: Log, client_history: ClientHistory, edit_state: EditState) ->
     note_from(0)
     used = {branch for branch, _ in places.values()}
     histories = {branch: Neighbourhood([log.messages[origin] for origin in branches[branch]]) for branch in used}
-    return [trace for origin, (branch, at) in places.items() for trace in histories[branch].traces(at, removed[origin])]
+    return [
+        trace
+        for origin, (branch, at) in places.items()
+        for trace in histories[branch].traces(at, removed[origin], was_covered=removed[origin].target in log.covers)
+    ]
 
 
 def removed_origins(log: Log, edit_state: EditState) -> dict[str, Edit]:
@@ -129,7 +140,12 @@ def removed_origins(log: Log, edit_state: EditState) -> dict[str, Edit]:
     edits = [edit for edit in edit_state.real_edits if edit.kind in REMOVING]
     if not edits:
         return {}
-    taken = [(edit.target, edit) for edit in edits if edit.kind is EditKind.REPLACE]
+    taken: list[tuple[str, Edit]] = []
+    for edit in edit_state.real_edits:
+        if edit.kind is EditKind.REPLACE:
+            taken.append((edit.target, edit))
+        elif edit.kind is EditKind.BRING_BACK and edit.target in log.covers:  # That ends a receipt's rewording.
+            taken = [pair for pair in taken if pair[0] != edit.target]
     taken += [(edit.target, edit) for edit in edits if edit.kind is EditKind.DELETE]
     for edit in edits:
         for swap in edit.swaps or () if edit.kind in HIDING else ():

@@ -80,3 +80,15 @@ def test_the_opening_is_not_taken_for_the_latest_message_when_a_fold_holds_that(
     assert "Question d." in fold(plugin).text
     assert plugin.do(ops.Delete, plugin.segment("Question a.")) == "deleted_queued"
     assert "Question a." not in sent(plugin) and "Question d." in sent(plugin)
+
+
+@pytest.mark.parametrize("keep_roles", [False, True])
+def test_a_previewed_delete_whose_message_is_folded_since_never_takes_the_whole_fold(keep_roles):
+    plugin = before_fold(keep_roles=keep_roles)
+    plugin.do(ops.SetRealtime, False)
+    assert plugin.do(ops.Delete, plugin.segment("Question b.")) == "deleted"
+    fold(plugin)
+    assert not any(row.hidden and "Question c." in row.message.text for row in plugin.session.view.rows)
+    plugin.do(ops.SetRealtime, True)
+    assert plugin.session.edit_state.apply_error == (None if keep_roles else "behind_fold")  # No request has gone yet.
+    assert "Question c." in sent(plugin) and ("Question b." in sent(plugin)) != keep_roles
