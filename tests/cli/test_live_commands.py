@@ -77,22 +77,25 @@ def test_context_shows_what_fills_it_and_each_segment_as_text(agent):
 
 @pytest.mark.parametrize(
     ("model", "dropped"),
-    [("claude-sonnet-4-6", 2), ("claude-opus-5-5", 2), ("claude-opus-5-5", 0)],
-    ids=["unbound reasoning", "bound reasoning", "a system message that must move"],
+    [("claude-sonnet-4-6", [2]), ("claude-opus-5-5", [2]), ("claude-opus-5-5", [0]), ("claude-opus-5-5", [0, 2])],
+    ids=["unbound reasoning", "bound reasoning", "a system message that must move", "one that has moved"],
 )
 def test_drop_names_what_the_provider_then_writes_again(agent, provider, model, dropped):
-    agent = Agent(agent.proxy, "messages", f"Look, {model} {dropped}.", thread=f"{model}{dropped}", name="again ")
+    agent = Agent(
+        agent.proxy, "messages", f"Look, {model} {dropped}.", thread=f"{model}{dropped[0]}{len(dropped)}", name="again "
+    )
     agent.model, agent.extra = model, {"thinking": {"type": "adaptive"}}
-    agent.history += [] if dropped else [{"role": "system", "content": "The folder holds many files. " * 500}]
+    agent.history += [] if dropped[0] else [{"role": "system", "content": "The folder holds many files. " * 500}]
     agent.step(4)
     ids = [one["id"] for one in segments() if one["role"] == "tool"]
 
-    said, before = trimtab("drop", ids[dropped]), provider.last
-    agent.step()
+    for at in dropped:
+        said, before = trimtab("drop", ids[at]), provider.last
+        agent.step()
 
-    freed, again = (int(one.replace(",", "")) for one in re.findall(r"([\d,]+) tokens", said))
-    assert again == pytest.approx(before.tokens - freed - provider.last.hit, rel=0.15)
-    assert ("reasoning" in said) == ("5-5" in model) and provider.refusals == []
+        freed, again = (int(one.replace(",", "")) for one in re.findall(r"([\d,]+) tokens", said))
+        assert again == pytest.approx(before.tokens - freed - provider.last.hit, rel=0.15)
+        assert ("reasoning" in said) == ("5-5" in model) and provider.refusals == []
 
 
 def test_drop_and_undo_reach_the_model_and_leave_the_pages_previews_alone(agent, provider):

@@ -11,6 +11,7 @@ from trimtab.context.change import Change, Reason
 from trimtab.context.message import Role, Source, Text
 from trimtab.editing import operations as ops
 from trimtab.store.archive import Archive
+from trimtab.tools.restore import original_text, restorable
 
 PATH, KEPT, RECEIPT = "garden/hiding-place.txt", "The pear is on the wall.", "One file was read."
 NOTES = "\n".join(f"Note {number} is about the weather." for number in range(2000))
@@ -92,10 +93,22 @@ def test_what_pruning_alone_has_taken_is_retold_whole(client):
     assert SECRET in sent and PATH in sent and KEPT not in sent
 
 
+@pytest.mark.parametrize("is_applied", [False, True], ids=["waiting", "applied"])
+def test_the_model_cannot_restore_what_stood_behind_a_reworded_receipt(is_applied, client):
+    make_receipt(client)
+    session, receipt = client.session, client.session.log.surface.messages[1]
+    assert SECRET in original_text(session, receipt.origin)
+    client.edit(RECEIPT, WORDING)
+    if is_applied:
+        client.send(user("Look."), reply="I look.")
+    assert not original_text(session, receipt.origin) and not any(SECRET in one.text for one in restorable(session))
+
+
 def test_the_originals_of_a_reworded_receipt_are_retold_once_they_are_brought_back(client):
     make_receipt(client)
     client.edit(RECEIPT, WORDING)
     session = client.session
+    client.send(user("Look."), reply="I look.")
     receipt = session.view.segment_id(session.view.surface.messages[1])
     assert session.perform(ops.BringBack(session_id=session.id, segment_id=receipt)).kind == "ok"
     assert SECRET in client.send(user("Look again."), reply="I look.")

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import takewhile
 
 from trimtab.context.change import Change, Reason
+from trimtab.context.families import moves_system_messages
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source, without_reasoning
 from trimtab.context.prices import Model
@@ -76,11 +78,18 @@ def _with_valid_reasoning(surface: Surface, log: Log) -> Surface:
 
 def _hit_length(surface: Surface, cache: PromptCache, model: Model, now: float) -> int:
     shared = _shared_length(cache.surface, surface)
-    old, new = ([one.role for one in each.messages[shared - 1 : shared + 1]] for each in (cache.surface, surface))
-    # A system message within the history must stand right before a reply, so it moves when that reply goes.
-    if old == [Role.SYSTEM, Role.ASSISTANT] != new:
-        shared -= 1
-    return next(length for length in cache.hits(now, model) if length <= shared)
+    lengths = (length for length in cache.hits(now, model) if length <= shared)
+    if moves_system_messages(model.name or ""):
+        lengths = (length for length in lengths if not _loses_system_message(surface.messages, length))
+    return next(lengths)
+
+
+def _loses_system_message(messages: Sequence[Message], length: int) -> bool:
+    """Whether a system message within the first `length` is sent further on, since it waits for the next reply."""
+    if length >= len(messages) or messages[length].role is Role.ASSISTANT:
+        return False
+    since_reply = takewhile(lambda message: message.role is not Role.ASSISTANT, reversed(messages[:length]))
+    return any(message.role is Role.SYSTEM and message.source is not Source.PROMPT for message in since_reply)
 
 
 def _shared_length(old: Surface, new: Surface) -> int:

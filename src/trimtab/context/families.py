@@ -50,6 +50,11 @@ def takes_breakpoints(model: str) -> bool:
     return version is not None and version >= FIRST_GPT_WITH_BREAKPOINTS
 
 
+def moves_system_messages(model: str) -> bool:
+    """Claude takes a system message within the history only right before a reply, so it moves when that reply goes."""
+    return bool(_CLAUDE.search(model.lower()))
+
+
 def needs_reply_after_results(model: str) -> bool:
     """Mistral refuses a user's message that comes right after a tool's result."""
     return bool(_MISTRAL.search(model.lower()))

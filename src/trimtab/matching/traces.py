@@ -18,6 +18,7 @@ from trimtab.context.pairing import pairs
 from trimtab.editing.reversal import hidden_by
 from trimtab.editing.state import HIDING, REMOVING, Edit, EditKind, EditState, Stage
 from trimtab.editing.view import View
+from trimtab.editing.withheld import rewordings
 from trimtab.matching.alignment import stood_for
 from trimtab.matching.client_history import ClientHistory
 from trimtab.matching.fingerprints import CallId, Passage, calls_digest, digest, landmark, parts_of, sample
@@ -140,12 +141,7 @@ def removed_origins(log: Log, edit_state: EditState) -> dict[str, Edit]:
     edits = [edit for edit in edit_state.real_edits if edit.kind in REMOVING]
     if not edits:
         return {}
-    taken: list[tuple[str, Edit]] = []
-    for edit in edit_state.real_edits:
-        if edit.kind is EditKind.REPLACE:
-            taken.append((edit.target, edit))
-        elif edit.kind is EditKind.BRING_BACK and edit.target in log.covers:  # That ends a receipt's rewording.
-            taken = [pair for pair in taken if pair[0] != edit.target]
+    taken = [(edit.target, edit) for edit in rewordings(edit_state, log)]
     taken += [(edit.target, edit) for edit in edits if edit.kind is EditKind.DELETE]
     for edit in edits:
         for swap in edit.swaps or () if edit.kind in HIDING else ():

@@ -57,7 +57,7 @@ def original_text(session: Session, origin: str) -> str | None:
     text = restore(origin, messages, session.log)
     if text is not None and withheld and origin in session.log.covers:
         covered = behind(session.log.versions[origin][-1], session.log)
-        text = transcript(message for message in covered if message.origin not in withheld)
+        text = transcript(message for message in covered if message.origin not in withheld) or None
     return text and session.edit_state.redactor.text(text)
 
 
