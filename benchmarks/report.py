@@ -76,7 +76,7 @@ def compare(config: Path, environ: dict[str, str]) -> None:
         rounds.append((first, later, *details, run([ccusage, "claude", "daily", "--json", "--offline"], environ)))
     first, later, first_details, later_details, theirs = map(min, zip(*rounds, strict=True))
     for what, ours, target in (("first run", first, "at most 1"), ("later run", later, "at most 0.4")):
-        measured = f"{ours.wall_s:.2f} s, {ours.wall_s / theirs.wall_s:.1f} times ccusage's {theirs.wall_s:.2f} s"
+        measured = f"{ours.wall_s:.2f} s, {ours.wall_s / theirs.wall_s:.2f} times ccusage's {theirs.wall_s:.2f} s"
         print(
             f"| `report`, totals by day, {what} | {measured} (CPU: {ours.cpu_s / theirs.cpu_s:.1f} times) | {target} |"
         )

@@ -1,8 +1,8 @@
 """`trimtab search` beside ripgrep, on 1 GB of logs. It needs `rg` on PATH.
 
 The logs are made-up Claude Code sessions of about 2 MB, or copies of the `.jsonl` files in the folder BENCH_LOGS. Eight
-of them get a rare word. Each command runs as a process, in turns with the others, and the median of 7 counts. The files
-are in the system's cache for both. trimtab keeps no index, so its first search and a repeated one are the same.
+of them get a rare word. Each command runs as a process, in turns with the others, and the median of 21 counts. The
+files are in the system's cache for both. trimtab keeps no index, so its first search and a repeated one are the same.
 """
 
 import json
@@ -20,7 +20,7 @@ from pathlib import Path
 from benchmarks.report import TRIMTAB, write_session
 from tests.support.logs import claude_row, codex_says
 
-TOTAL_BYTES, ROUNDS, PLANTED_LOGS = 10**9, 7, 8
+TOTAL_BYTES, ROUNDS, PLANTED_LOGS = 10**9, 21, 8
 RARE, CHINESE, COMMON, ABSENT = "zebrafish", "斑马鱼", "file", "quokkafish"
 
 
@@ -53,14 +53,14 @@ def compare(what: str, ours: list[object], theirs: list[object], environ: dict[s
     rounds = [(*timed(ours, environ)[:2], *timed(theirs, environ)[:2]) for _ in range(ROUNDS)]
     our_s, our_cpu_s, their_s, their_cpu_s = map(statistics.median, zip(*rounds, strict=True))
     measured = (
-        f"{our_s:.2f} s, {our_s / their_s:.1f} times rg's {their_s:.2f} s (CPU: {our_cpu_s / their_cpu_s:.1f} times)"
+        f"{our_s:.2f} s, {our_s / their_s:.2f} times rg's {their_s:.2f} s (CPU: {our_cpu_s / their_cpu_s:.1f} times)"
     )
     print(f"| `search`, {what} | {measured} | at most 2 times, and under 1 s |", flush=True)
 
 
 def main(folder: Path) -> None:
     rg = shutil.which("rg") or sys.exit("This benchmark needs ripgrep's `rg` on PATH.")
-    environ = {"HOME": str(folder), "TRIMTAB_HOME": str(folder / "trimtab")}
+    environ = {"HOME": str(folder)}
     environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     write_logs(logs := folder / "logs")
 

@@ -1,5 +1,7 @@
 """OpenCode's database is read session by session, also while OpenCode writes, and is never changed."""
 
+import json
+import os
 import shutil
 import subprocess
 from contextlib import closing
@@ -44,6 +46,22 @@ def test_reading_changes_no_file_and_makes_none(left, path, tmp_path):
     assert "Fixed" in run("export", path).stdout and "Fixed" in run("export", "--session", "ses_").stdout
     assert "never overwrites" in run("export", "--last", "-o", path, "--force").stderr
     assert files_in(path.parent) == before
+
+
+@pytest.mark.parametrize("command", [["search", "cart"], ["report"]])
+def test_a_command_that_ends_at_once_prints_all_and_leaves_no_copy_of_a_backup(command, path, tmp_path):
+    path.parent.mkdir(parents=True)
+    with closing(opencode_database(original := tmp_path / "original.db")) as database:
+        store_in_opencode(database, CONVERSATION)
+        for suffix in ("", "-wal"):
+            shutil.copy(f"{original}{suffix}", f"{path}{suffix}")
+    (scratch := tmp_path / "scratch").mkdir()
+    environ = os.environ | {"TMPDIR": str(scratch), "PYTHONUNBUFFERED": ""}
+
+    done = subprocess.run([*TRIMTAB, *command, "--json"], env=environ, capture_output=True, check=True)
+
+    assert list(map(json.loads, done.stdout.splitlines())) == json_lines(*command) != []
+    assert not list(scratch.iterdir())
 
 
 def test_what_is_only_in_the_write_ahead_log_is_noticed_and_only_for_its_session(path):

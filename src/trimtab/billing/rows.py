@@ -1,6 +1,7 @@
 """Pricing requests into the ledger's rows."""
 
-from collections.abc import Container, Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Container, Hashable, Iterable, Iterator, Sequence
 from itertools import zip_longest
 
 from msgspec import structs
@@ -27,6 +28,28 @@ def rows_of(request: Request, prices: PriceList, saving: Saving | None = None) -
         side = structs.replace(request, model=call.model or request.model, usage=call.usage)
         rows.append(Row(0, call.usage, _cost(call.usage, prices.rates(side)), time=side.time, model=side.model))
     return rows
+
+
+def merged_rows(
+    paid: Iterable[tuple[Request, Saving | None]], prices: PriceList, period_of: Callable[[float | None], Hashable]
+) -> Iterator[Row]:
+    """These add up to the requests' own rows in each period, and are several times quicker to get.
+
+    The price of an ordinary request is linear in its counts, so those of one period, model and rates share a row.
+    """
+    alike = defaultdict[tuple[Hashable, str | None, Rates], list[Request]](list)
+    for request, saving in paid:
+        usage = request.usage or _NO_USAGE
+        is_ordinary = usage.output and saving is None and not usage.side_calls and not usage.is_estimate
+        is_linear = usage.cache_write_1h + usage.cache_write_12h <= usage.cache_write
+        if is_ordinary and is_linear and (rates := prices.rates(request)):
+            alike[period_of(request.time), request.model, rates].append(request)
+        else:
+            yield from rows_of(request, prices, saving)
+    for (_, model, rates), requests in alike.items():
+        usage = Usage.sum([request.usage or _NO_USAGE for request in requests])
+        cost = structs.replace(_cost(usage, rates), priced_calls=len(requests))
+        yield Row(len(requests), usage, cost, time=requests[0].time, model=model)
 
 
 def total_of(requests: Iterable[Request], prices: PriceList) -> Total:

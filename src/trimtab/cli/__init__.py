@@ -1,6 +1,10 @@
 """The `trimtab` command."""
 
+import atexit
+import os
+import sys
 from importlib import import_module
+from typing import Any
 
 import click
 
@@ -16,7 +20,22 @@ Examples:
 """
 
 
+# These only read, and end with many objects in memory. To free those one by one would take 3% of their time.
+END_AT_ONCE = ("report", "search")
+
+
 class Commands(click.Group):
+    def __call__(self, *arguments: Any, **options: Any) -> Any:
+        """The program starts here. The first handler to be registered for its exit is the last to run."""
+        atexit.register(_end_at_once)
+        try:
+            return super().__call__(*arguments, **options)
+        except BaseException as error:
+            has_succeeded = isinstance(error, SystemExit) and not error.code
+            if not (has_succeeded and any(name in sys.argv[1:2] for name in END_AT_ONCE)):
+                atexit.unregister(_end_at_once)
+            raise
+
     def list_commands(self, ctx: click.Context) -> list[str]:
         return commands.NAMES
 
@@ -35,6 +54,11 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except TrimtabError as error:
             raise click.ClickException(str(error)) from error
+
+
+def _end_at_once() -> None:
+    sys.stdout.flush()
+    os._exit(0)
 
 
 @click.group("trimtab", cls=Commands, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})

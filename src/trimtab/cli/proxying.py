@@ -61,7 +61,7 @@ def local_engine(settings: Settings, warn: Callable[[str], None] = lambda _: Non
 def page_app(engine: Engine, token: str, idle_s: Callable[[], float]) -> web.Application:
     app, settings = web.Application(), engine.service.settings
     # The agents' own logs are left out, because to read them here would slow the agent's requests.
-    stored = Places((), has_logs=False, store=store_path(os.environ), lists_store=True)
+    stored = Places.of_store(store_path(os.environ))
     report = LiveReport(stored, os.environ, settings, idle_s)
     add_page(app, engine.service.of(), token, report=report, environ=os.environ)
     return app

@@ -5,9 +5,10 @@ import json
 import re
 import shlex
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from enum import StrEnum
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from trimtab.context import shell
 from trimtab.context.carriers import names_rules_file
@@ -28,8 +29,7 @@ class Kind(StrEnum):
     OTHER = "other"
 
 
-@dataclass(frozen=True)
-class Action:
+class Action(Struct, frozen=True):
     kind: Kind
     reads_only: bool | None  # None for a tool that trimtab does not know
     viewed: tuple[str, ...] = ()  # paths

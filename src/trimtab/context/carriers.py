@@ -8,8 +8,9 @@ own. The wordings below come from those programs. A file may imitate them, and t
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from enum import StrEnum
+
+from msgspec import Struct
 
 
 class CarriedKind(StrEnum):
@@ -30,8 +31,7 @@ class Topic(StrEnum):
     RUNTIME_CONTEXT = "runtime context"
 
 
-@dataclass(frozen=True)
-class CarriedPart:
+class CarriedPart(Struct, frozen=True):
     """`text[start:stop]` is the part, with its tags."""
 
     start: int

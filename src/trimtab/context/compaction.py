@@ -5,15 +5,18 @@ steps. Logs show a prompt of 5,000 to 20,000 tokens above the fixed start afterw
 """
 
 from collections.abc import Iterable, Sequence
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
 from trimtab.context.change import Change
 from trimtab.context.entries import Request
 from trimtab.context.message import Message, Role, Source
-from trimtab.context.prices import Model
 from trimtab.context.turns import is_answer
 from trimtab.context.usage import Usage
+
+if TYPE_CHECKING:
+    from trimtab.context.prices import Model
 
 SUMMARY_TOKENS = 5_000
 KEPT_TOKENS = 10_000
@@ -55,7 +58,7 @@ def estimated_compaction(before: Request) -> Request:
     return Request(id=before.id, time=before.time, model=before.model, provider=before.provider, usage=terms)
 
 
-def output_price(model: Model) -> float:
+def output_price(model: "Model") -> float:
     """The price of a token of output, as a multiple of the uncached input price."""
     if model.input_usd_per_mtok and model.output_usd_per_mtok:
         return model.output_usd_per_mtok / model.input_usd_per_mtok

@@ -4,8 +4,9 @@ import functools
 import re
 import shlex
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
+
+from msgspec import Struct
 
 if TYPE_CHECKING:
     from tree_sitter import Node, Parser
@@ -36,8 +37,7 @@ _GIT_LISTINGS = frozenset({"-a", "-r", "-v", "-vv", "--all", "--list", "--show-c
 Rule = Callable[[Sequence[str]], bool]
 
 
-@dataclass(frozen=True)
-class Command:
+class Command(Struct, frozen=True):
     reads_only: bool
     programs: tuple[str, ...] = ()  # the first of each pipeline; git comes with its subcommand
     viewed: tuple[str, ...] = ()  # files whose text is printed

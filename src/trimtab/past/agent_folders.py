@@ -6,8 +6,6 @@ import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
 
-import platformdirs
-
 # These agents keep other files among their logs. The patterns match the ends of the logs' paths.
 LOG_PATTERNS = {
     "gemini-cli": ("chats/session-*.json", "chats/*.jsonl", "chats/*/*.json", "chats/*/*.jsonl"),
@@ -27,6 +25,7 @@ UNREAD_AGENTS = (
 
 def usual_folders(environ: Mapping[str, str]) -> dict[str, list[Path]]:
     """The folders of each agent, whether they exist or not."""
+    import platformdirs  # A search of named logs starts sooner without it.
 
     def home(variable: str, default: str | Path) -> Path:
         return Path(os.path.expanduser(environ.get(variable) or default))

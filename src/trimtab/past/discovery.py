@@ -42,8 +42,12 @@ class Places(NamedTuple):
 
     paths: Sequence[Path]  # These are logs and folders of logs. If there are none, the usual folders are meant.
     has_logs: bool
-    store: Path | str
-    lists_store: bool  # Otherwise the store only adds to what the logs say of their own sessions.
+    named_store: Path | str | None
+    environ: Mapping[str, str]
+
+    @classmethod
+    def of_store(cls, store: Path) -> "Places":
+        return cls((), False, store, {})
 
     @classmethod
     def of(cls, paths: Sequence[Path], environ: Mapping[str, str], store: str | None = None) -> "Places":
@@ -54,7 +58,16 @@ class Places(NamedTuple):
         if store and "://" not in store and not _is_store(Path(store)):
             raise TrimtabError(f"There is no store at {store!r}.")
         logs, named = [path for path in paths if path not in stores], store or next(iter(stores), None)
-        return cls(logs, bool(logs) or not named, named or store_path(environ), bool(named) or not logs)
+        return cls(logs, bool(logs) or not named, named, environ)
+
+    @property
+    def store(self) -> Path | str:
+        return self.named_store or store_path(self.environ)
+
+    @property
+    def lists_store(self) -> bool:
+        """Otherwise the store only adds to what the logs say of their own sessions."""
+        return bool(self.named_store) or not self.paths
 
     @property
     def has_store(self) -> bool:

@@ -5,16 +5,17 @@ whose path is the database's with the session's id behind it, as in `opencode.db
 """
 
 import os
-import shutil
 import sqlite3
-import tempfile
 from collections.abc import Callable
 from contextlib import closing, suppress
 from functools import lru_cache
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from trimtab.formats.logs.unreadable import Unreadable, check_size
+
+if TYPE_CHECKING:
+    from tempfile import TemporaryDirectory
 
 SQLITE_MAGIC = b"SQLite format 3\0"
 SUFFIXES = (".db", ".sqlite", ".sqlite3")
@@ -162,9 +163,12 @@ def _address(database: Path, file_state: tuple[int, int] | None) -> tuple[str, b
 
 
 @lru_cache(maxsize=1)
-def _copy(database: Path, _: tuple[int, int] | None) -> tempfile.TemporaryDirectory[str]:
+def _copy(database: Path, _: tuple[int, int] | None) -> "TemporaryDirectory[str]":
     """A backup may hold the write-ahead log without its index, which SQLite must then build. It does so in a copy."""
-    folder = tempfile.TemporaryDirectory()
+    from shutil import copyfile  # Few databases need these, and every search would wait for them.
+    from tempfile import TemporaryDirectory
+
+    folder = TemporaryDirectory()
     for name in (database.name, f"{database.name}-wal"):
-        shutil.copyfile(database.with_name(name), Path(folder.name, name))
+        copyfile(database.with_name(name), Path(folder.name, name))
     return folder

@@ -125,17 +125,14 @@ def _skimmer_for(file: BinaryIO) -> Skimmer:
 
 def _skim(file: BinaryIO, file_state: FileState, bookmark: Bookmark) -> FileBills:
     skimmer, start = bookmark.skimmer, file.seek(bookmark.offset)
-    while piece := file.read(PIECE_BYTES) + file.readline(MAX_RECORD_VALUES):
-        if len(piece) >= MAX_RECORD_VALUES:  # Only a line of about this length can pass one of the limits on a line.
-            raise _NeedsFullReader
+    while piece := _whole_lines(file):
         try:
             rows, bookmark.offset = skimmer.decoder.decode_lines(piece), start + len(piece)
         except (ValueError, RecursionError):
-            rows = list(_rows_line_by_line(file, piece, start, bookmark))
-        for row in rows:
-            skimmer.read(row)
+            rows = list(_rows_line_by_line(file, bytes(piece), start, bookmark))
+        skimmer.read(rows)
         start = file.seek(start + len(piece))
-        if not piece.endswith(b"\n"):  # The agent may have written more of this line by now.
+        if piece[-1] != ord("\n"):  # The agent may have written more of this line by now.
             break
     bookmark.digest = _digest(file, bookmark.offset)
     bills = bookmark.skimmer.bills()
@@ -143,6 +140,17 @@ def _skim(file: BinaryIO, file_state: FileState, bookmark: Bookmark) -> FileBill
         raise _NeedsFullReader
     is_worth_marking = file_state[0] >= BOOKMARK_FROM_BYTES and time.time() - file_state[1] / 1e9 < MAY_GROW_FOR_S
     return FileBills(file_state, bills, bookmark.damaged_lines, encode(bookmark) if is_worth_marking else b"")
+
+
+def _whole_lines(file: BinaryIO) -> memoryview:
+    """The next few lines. The file's position is left behind them, or further on."""
+    data = file.read(PIECE_BYTES)
+    if end := data.rfind(b"\n") + 1:
+        return memoryview(data)[:end]
+    data += file.readline(MAX_RECORD_VALUES)
+    if len(data) >= MAX_RECORD_VALUES:  # Only a line of this length can pass one of the limits on a line.
+        raise _NeedsFullReader
+    return memoryview(data)
 
 
 def _rows_line_by_line(file: BinaryIO, piece: bytes, start: int, bookmark: Bookmark) -> Iterator[Any]:

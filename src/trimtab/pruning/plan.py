@@ -3,13 +3,14 @@
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass, field
 
+from msgspec import Struct
+
 from trimtab.context.change import Change
 from trimtab.context.check import HostCapabilities
 from trimtab.context.prices import Model
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     """A remote judge's scores for one result, from 0 to 1. High means keep; None means not asked yet."""
 
     needed: float | None = None  # the rest of the task needs this content
@@ -41,8 +42,7 @@ class Plan:
     receipt_blockers: Mapping[str, str | None] = field(default_factory=dict, compare=False)
 
 
-@dataclass(frozen=True)
-class Assessment:
+class Assessment(Struct, frozen=True):
     """What pruning makes of one result."""
 
     needed: float | None

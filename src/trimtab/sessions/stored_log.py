@@ -1,7 +1,6 @@
 """What is stored of a session beside its edit state, where no host keeps the log."""
 
 from collections.abc import Iterable, Sequence
-from dataclasses import replace
 
 from msgspec import structs
 
@@ -39,7 +38,7 @@ class StoredLog:
         log, profile, traces = self._state.log, self._state.profile, commit.traces
         if commit.edit_state is not None and traces is not None:
             traces = traces_of(log, self._state.client_history, commit.edit_state)
-        return replace(
+        return structs.replace(
             commit,
             profile=None if cursor.revision and profile == self._stored_profile else profile,
             entries=[*log.entries[cursor.entries :], *batch],

@@ -1,14 +1,18 @@
-"""Where trimtab keeps its files. `trimtab status` needs only this of the settings, and must start quickly."""
+"""Where trimtab keeps its files.
+
+`trimtab status` needs only this of the settings, and must start quickly. A search of named logs starts its scan before
+it asks for any folder, so `platformdirs` loads only then.
+"""
 
 from collections.abc import Mapping
 from pathlib import Path
-
-import platformdirs
 
 HOME_VARIABLE = "TRIMTAB_HOME"
 
 
 def config_folder(environ: Mapping[str, str]) -> Path:
+    import platformdirs
+
     return Path(environ.get(HOME_VARIABLE) or platformdirs.user_config_path("trimtab")).expanduser()
 
 
@@ -22,4 +26,6 @@ def removals_path(store: Path) -> Path:
 
 
 def data_folder(environ: Mapping[str, str]) -> Path:
+    import platformdirs
+
     return Path(environ.get(HOME_VARIABLE) or platformdirs.user_data_path("trimtab")).expanduser()

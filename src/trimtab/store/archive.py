@@ -2,8 +2,9 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from trimtab.editing.state import EditState
 from trimtab.store.database import RemovalRow, StoreError, Write
@@ -15,8 +16,7 @@ from trimtab.store.traces import complete_traces
 DAY_S = 86_400
 
 
-@dataclass(frozen=True)
-class SessionSummary:
+class SessionSummary(Struct, frozen=True):
     """What the store has of one session."""
 
     key: SessionKey

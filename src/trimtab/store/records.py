@@ -1,7 +1,6 @@
 """The values that go into the store and come out of it."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -91,8 +90,7 @@ class Cursor(NamedTuple):
     redactions_version: int = 0  # This is the owner's, and does not belong to the session's revision.
 
 
-@dataclass(frozen=True)
-class StoredUpdate:
+class StoredUpdate(Struct, frozen=True):
     """What the store holds beyond a cursor."""
 
     cursor: Cursor
@@ -103,8 +101,7 @@ class StoredUpdate:
     redactions: Redactions
 
 
-@dataclass(frozen=True)
-class Commit:
+class Commit(Struct, frozen=True):
     """What to add to a session, all or nothing. None leaves a part as it is."""
 
     edit_state: EditState | None = None
@@ -112,7 +109,7 @@ class Commit:
     entries: Sequence[Entry] = ()
     nodes: Sequence[HistoryNode] = ()
     requests: Sequence[RequestRecord] = ()
-    rewritten: Mapping[int, Entry] = field(default_factory=dict)  # Only a redaction alters entries, by position.
+    rewritten: Mapping[int, Entry] = {}  # Only a redaction alters entries, by position.
     traces: Sequence[Trace] | None = None  # These come with an edit state, and tell what its edits remove.
     thread: str | None = None  # This is stored with the traces.
     is_use: bool = True  # Otherwise the session keeps its age.

@@ -328,3 +328,21 @@ def test_forget_leads_to_the_sessions_that_only_the_ledger_has(logs):
     assert "report --by session" in run("forget").output and "report --by session" in run("forget", "ol").output
     said = run("forget", "old", "--yes").output
     assert "No such" not in said and said.endswith("Removed them from the ledger.\n")
+
+
+def test_a_long_reading_that_is_interrupted_goes_on_from_what_it_had_saved(logs, monkeypatch):
+    read, read_bills = [], sources.read_bills
+
+    def interrupted_once(path, *rest):
+        read.append(path)
+        if len(read) == 2:
+            raise KeyboardInterrupt
+        return read_bills(path, *rest)
+
+    monkeypatch.setattr(sources, "read_bills", interrupted_once)
+    monkeypatch.setattr("trimtab.reports.costs.ledger.SAVE_AFTER_BYTES", 0)
+    with pytest.raises(KeyboardInterrupt):
+        Ledger(Places.of([logs], os.environ), os.environ, Settings(), may_fork=False).read(print)
+
+    assert costs(logs) == {"old": pytest.approx(CONVERSATION_USD), "new": pytest.approx(CONVERSATION_USD)}
+    assert read[2:] == [read[1]]

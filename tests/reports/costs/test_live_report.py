@@ -8,7 +8,7 @@ from trimtab.settings.schema import Settings
 
 def test_a_proxy_reads_its_report_again_only_in_a_pause(home, monkeypatch):
     monkeypatch.setattr("trimtab.reports.costs.live_report.FRESH_FOR_S", 0)
-    places = Places((), has_logs=False, store=home / "store.db", lists_store=True)
+    places = Places.of_store(home / "store.db")
     report, times = LiveReport(places, os.environ, Settings(), lambda: idle_s), []
 
     for idle_s in (0, 0, IDLE_FOR_S):  # noqa: B007 (The report reads it.)

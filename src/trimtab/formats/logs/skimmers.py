@@ -12,6 +12,7 @@ from msgspec import Struct, field, structs
 
 from trimtab.context.compaction import estimated_compaction
 from trimtab.context.entries import Request
+from trimtab.context.usage import Usage
 from trimtab.formats.logs import claude_code_rows, codex_usage
 from trimtab.formats.logs.bills import SessionBill
 from trimtab.formats.logs.claude_code_rows import MAIN_THREAD, NO_MODEL, Replies, ThreadRouter
@@ -70,21 +71,29 @@ class ClaudeCodeSkimmer(Struct, tag=True):
             if thread.replies.count or thread.replies.user_rows
         ]
 
-    def read(self, row: _ClaudeCodeRow) -> None:
-        # Most rows plainly belong to the main thread, and need no router.
-        is_main = row.isSidechain is False or (row.isSidechain is None and row.agentId is None)
-        is_main = is_main and row.parent_tool_use_id is None and self.router.session_id != ""
-        thread = (is_main and self.threads.get(MAIN_THREAD)) or self._routed_thread(row)
-        if thread.bill.project is None:
-            thread.bill.project = row.cwd or None
-        if row.type == "user":
-            thread.replies.user_rows += 1
-            if row.isCompactSummary and row.uuid not in thread.seen_rows:
-                thread.seen_rows.update(filter(None, [row.uuid]))
-                measured = (at for at, request in enumerate(thread.bill.requests) if request.usage)
-                thread.compactions.update(deque(measured, maxlen=1))
-        elif row.type == "assistant" and row.message and not row.isApiErrorMessage:
-            self._read_reply(thread, row, row.message)
+    def read(self, rows: Iterable[_ClaudeCodeRow]) -> None:
+        main, counts, usage = None, None, None
+        for row in rows:
+            # Most rows plainly belong to the main thread, and need no router.
+            is_main = row.isSidechain is False or (row.isSidechain is None and row.agentId is None)
+            if main and is_main and row.parent_tool_use_id is None:
+                thread = main
+            else:
+                thread = self._routed_thread(row)
+                main = self.threads.get(MAIN_THREAD) if self.router.session_id else None
+            if thread.bill.project is None:
+                thread.bill.project = row.cwd or None
+            if row.type == "assistant":
+                if (body := row.message) and not row.isApiErrorMessage:
+                    if body.usage != counts:  # The rows of one reply mostly repeat its counts.
+                        counts, usage = body.usage, body.usage.usage() if body.usage else None
+                    self._read_reply(thread, row, body, usage)
+            elif row.type == "user":
+                thread.replies.user_rows += 1
+                if row.isCompactSummary and row.uuid not in thread.seen_rows:
+                    thread.seen_rows.update(filter(None, [row.uuid]))
+                    measured = (at for at, request in enumerate(thread.bill.requests) if request.usage)
+                    thread.compactions.update(deque(measured, maxlen=1))
 
     def _routed_thread(self, row: _ClaudeCodeRow) -> _SkimmedThread:
         fields = {name: value for name, value in structs.asdict(row).items() if value is not None}
@@ -94,18 +103,19 @@ class ClaudeCodeSkimmer(Struct, tag=True):
             self.threads[key] = _SkimmedThread(SessionBill(session_id, claude_code_rows.FORMAT, parent_id=parent_id))
         return self.threads[key]
 
-    def _read_reply(self, thread: _SkimmedThread, row: _ClaudeCodeRow, body: _ClaudeCodeBody) -> None:
+    def _read_reply(
+        self, thread: _SkimmedThread, row: _ClaudeCodeRow, body: _ClaudeCodeBody, usage: Usage | None
+    ) -> None:
         if body.model == NO_MODEL or row.uuid in thread.seen_rows:
             return
         if row.uuid:
             thread.seen_rows.add(row.uuid)
-        usage = body.usage.usage() if body.usage else None
         reply, is_new = thread.replies.take(body.id or "", row.requestId or "", usage, body.stop_reason)
         requests = thread.bill.requests
         if is_new:
             time = seconds(row.timestamp)
             requests.append(Request(id=reply.id, time=time, model=body.model or None, usage=reply.usage))
-        elif reply.usage != requests[reply.number].usage:
+        elif reply.usage is not requests[reply.number].usage:
             requests[reply.number] = structs.replace(requests[reply.number], usage=reply.usage)
 
 
@@ -162,7 +172,11 @@ class CodexSkimmer(Struct, tag=True):
             )
         ]
 
-    def read(self, row: Object) -> None:
+    def read(self, rows: Iterable[Object]) -> None:
+        for row in rows:
+            self._read_row(row)
+
+    def _read_row(self, row: Object) -> None:
         usage_reader, kind, payload = self.usage_reader, row.get("type"), row.get("payload")
         if kind == "response_item":
             self._read_item(payload, row)

@@ -4,8 +4,9 @@ import contextlib
 import threading
 import time
 from collections.abc import Collection, Iterator, Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING
+
+from msgspec import structs
 
 from trimtab.context.log import Log
 from trimtab.context.message import Message, short_id
@@ -72,7 +73,7 @@ class RemoteJudge:
         try:
             for reply in self._replies(Record(list(map(redactor.message, messages)), self._settings), known, settled):
                 for question, score in reply.scores.items():
-                    verdicts[question.origin] = replace(
+                    verdicts[question.origin] = structs.replace(
                         verdicts.get(question.origin, Verdict()), **{question.axis: score}
                     )
                 self._save(goal, {question.origin: verdicts[question.origin] for question in reply.scores})

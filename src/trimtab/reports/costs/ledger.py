@@ -40,6 +40,8 @@ from trimtab.settings.schema import Settings
 
 DAYS = "days"
 TARIFFS = "tariffs"  # The record with this key keeps the answers of the table of prices, which is slow to load.
+# A long reading is saved in parts. The workers go on while the disk is busy, and Ctrl-C loses little of their work.
+SAVE_AFTER_BYTES = 64 << 20
 
 OnFailure = Callable[[Path | None, TrimtabError], None]  # The path is None where the error names its own subject.
 OnProgress = Callable[[int, int], None]  # It gets the bytes that are done, and those to do in all.
@@ -128,7 +130,7 @@ class Ledger:
                 tasks.append(LogTask(path, (record and record.get(BOOKMARK, code_version())) or b"", self.settings))
                 sizes[path] = 1 if tasks[-1].bookmark or file_state is None else file_state[0]
         tasks.sort(key=lambda task: -sizes[task.path])  # The workers then end together.
-        done_bytes, total_bytes = 0, sum(sizes.values())
+        done_bytes, saved_bytes, total_bytes = 0, 0, sum(sizes.values())
         with results_of(read_log, tasks, total_bytes, may_fork=self.may_fork) as records:
             if tasks and not self._tariffs:
                 import genai_prices.data  # noqa: F401 (it is slow to load, and the workers read meanwhile)
@@ -137,6 +139,9 @@ class Ledger:
                 if not task.bookmark:  # Few logs hold copies, so these sums mostly still hold after settling.
                     self._sum_days(sources[task.path])
                 done_bytes += sizes[task.path]
+                if done_bytes - saved_bytes > SAVE_AFTER_BYTES:
+                    self.save()
+                    saved_bytes = done_bytes
                 on_progress(done_bytes, total_bytes)
         for candidate in found:
             error = sources[candidate.path].reading.error()

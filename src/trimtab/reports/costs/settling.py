@@ -14,7 +14,7 @@ from itertools import zip_longest
 
 from msgspec import Struct, structs
 
-from trimtab.billing.rows import rows_of
+from trimtab.billing.rows import merged_rows
 from trimtab.billing.totals import Row, Total, total
 from trimtab.context.entries import Request
 from trimtab.context.money import Cost
@@ -22,7 +22,7 @@ from trimtab.context.usage import Usage
 from trimtab.formats.logs.bills import SessionBill
 from trimtab.models.pricing import PriceList
 from trimtab.past.projects import homes_of_lost_worktrees
-from trimtab.reports.costs.days import DayTotal
+from trimtab.reports.costs.days import DayTotal, local_day
 
 UNIQUE_ID_CHARS = 20  # A provider's ids are longer. A shorter one comes from a gateway or a local server, and recurs.
 KEEP_TIMES_IN_COPIES = frozenset({"claude-code", "pi", "dsh"})
@@ -45,13 +45,15 @@ class BillOutline(Struct):
     @classmethod
     def of(cls, bill: SessionBill) -> "BillOutline":
         times = [request.time for request in bill.requests if request.time]
-        identities = list(_identities(bill))
+        sizes = list(map(_size, bill.requests))
+        identities = list(_identities(bill, sizes))
         compactions = {
             at: next((before for before, other in enumerate(bill.requests) if other.time == request.time), at)
             for at, request in enumerate(bill.requests)
             if request.usage and request.usage.is_estimate
         }
-        sizes = [0 if at in compactions else _size(request) for at, request in enumerate(bill.requests)]
+        for at in compactions:
+            sizes[at] = 0
         header = structs.replace(bill, requests=[], savings=[], quota_readings=bill.quota_readings[-1:])
         return cls(header, identities, sizes, compactions, times[0] if times else 0, max(times, default=0))
 
@@ -92,11 +94,11 @@ class Account:
         return total(self.days)
 
     def rows(self, prices: PriceList, positions: Collection[int] | None = None) -> Iterator[Row]:
-        """The rows that it paid for, or else those at the positions."""
+        """The rows that it paid for, or else those at the positions. Those of one day may be merged."""
         bill, unpaid = self.load_bill(), self.unpaid
-        for position, (request, saving) in enumerate(zip_longest(bill.requests, bill.savings)):
-            if position not in unpaid if positions is None else position in positions:
-                yield from rows_of(request, prices, saving)
+        numbered = enumerate(zip_longest(bill.requests, bill.savings))
+        paid = (pair for at, pair in numbered if (at not in unpaid if positions is None else at in positions))
+        yield from merged_rows(paid, prices, local_day)
         if bill.replies_without_input and positions is None and len(unpaid) < len(bill.requests):
             last = bill.requests[-1]
             yield Row(cost=Cost(calls_without_input=bill.replies_without_input), time=last.time, model=last.model)
@@ -164,18 +166,17 @@ def _seniority(
     return outline.first_s, ancestors, header.session_id not in stored_threads, outline.last_s
 
 
-def _identities(bill: SessionBill) -> Iterator[str]:
+def _identities(bill: SessionBill, sizes: Sequence[int]) -> Iterator[str]:
     repeats: dict[str, int] = {}
     keeps_times = bill.is_stored or bill.agent in KEEP_TIMES_IN_COPIES
-    for request in bill.requests:
-        usage = request.usage or Usage()
+    for request, size in zip(bill.requests, sizes, strict=True):
         if len(request.id) >= UNIQUE_ID_CHARS:
-            identity = f"{usage.paid_input} {request.id}"
+            identity = f"{size} {request.id}"
         elif request.time and keeps_times:
-            identity = f"{usage.paid_input} {request.id} {request.time}"
+            identity = f"{size} {request.id} {request.time}"
         else:
-            time = None if bill.agent in RESTAMP_COPIES else request.time
-            identity = f"{WITHIN_LINEAGE}{usage.paid_input} {request.id} {time} {usage.cache_read} {usage.output}"
+            usage, time = request.usage or Usage(), None if bill.agent in RESTAMP_COPIES else request.time
+            identity = f"{WITHIN_LINEAGE}{size} {request.id} {time} {usage.cache_read} {usage.output}"
         # Two requests of one bill are never copies of each other.
         repeats[identity] = earlier = repeats.get(identity, -1) + 1
         yield f"{identity} #{earlier}" if earlier else identity

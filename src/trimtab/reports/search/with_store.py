@@ -6,15 +6,12 @@ from pathlib import Path
 
 from trimtab.context.log import Log
 from trimtab.context.redaction import redactor_of
-from trimtab.editing.redacted_log import redacted_log
 from trimtab.editing.state import EditState
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.transcript import Transcript
 from trimtab.past.discovery import Places
 from trimtab.past.stored import StoredConversations, agent_of, log_id_of, without_side_requests
 from trimtab.past.twins import stands_for_log
-from trimtab.reports.export.records import edited_records, recognised_origins
-from trimtab.reports.export.removals import Wordings, carried_over, changed_wordings, with_copies
 from trimtab.reports.search.hits import FoundSession, Hit, found_session, hits_in, searched_messages
 from trimtab.reports.search.query import Query
 from trimtab.settings.schema import Settings
@@ -97,20 +94,12 @@ class StoreSearch:
         messages = searched_messages(log, self._wordings(transcript, log, own_edits) if self.has_removals else {})
         return list(hits_in(session, messages, self._query, self.redactor))
 
-    def _wordings(self, transcript: Transcript, log: Log, own_edits: EditState | None) -> Wordings:
-        """Messages are matched by their text, and the store's records hold that without the secrets."""
-        records = [record for store in self._stores.values() for record in edited_records(transcript, log, store)]
+    def _wordings(self, transcript: Transcript, log: Log, own_edits: EditState | None) -> dict[str, str | None]:
+        from trimtab.reports.search.removed import wordings_of  # It is slow to import, and few stores have removals.
+
         previews = (one for one in self._edited if one.key.host == "file" and one.key.id.split("~")[0] == transcript.id)
         states = [one.edit_state for one in previews] if own_edits is None else [own_edits]
-        records += ((log, state) for state in states if state.edits or state.dropped)
-        if not records and not self._removals:
-            return {}
-        redacted = redacted_log(log, self.redactor)
-        wordings: Wordings = dict.fromkeys(recognised_origins(self._removals, transcript, redacted))
-        for other, state in records:
-            other = redacted_log(other, self.redactor)
-            wordings |= carried_over(changed_wordings(other, state), other, redacted)
-        return with_copies(wordings, redacted)
+        return wordings_of(transcript, log, states, self._stores.values(), self._removals, self.redactor)
 
 
 def _may_have_removed(stored: SessionSummary) -> bool:
