@@ -60,3 +60,10 @@ def test_output_that_is_thrown_away_is_no_written_file():
     discarding = call("bash", command="make >/dev/null 2>&1 && echo done > /dev/stderr; ls > out.txt")
 
     assert classify(discarding).written == ("out.txt",)
+
+
+@pytest.mark.parametrize("body", ["", "cat b.py > c.py\n", "it's `odd` $(\nENDING\n END\n"])
+def test_the_commands_around_a_here_document_count_and_its_text_does_not(body):
+    action = classify(call("bash", command=f"cat > a.py <<'END' && cat d.py\n{body}END\nsed -i s/a/b/ e.py"))
+
+    assert (action.reads_only, action.viewed, action.written) == (False, ("d.py",), ("a.py", "e.py"))

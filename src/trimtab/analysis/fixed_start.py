@@ -4,6 +4,7 @@ Agents put these into the system prompt or into reminders, each under a heading.
 Claude Code, Codex, OpenCode, pi and DeepSeek Harness.
 """
 
+import functools
 import re
 from collections import Counter
 from enum import StrEnum
@@ -47,6 +48,7 @@ _HEADING_BY_KIND = {
 }
 
 
+@functools.lru_cache(maxsize=1024)
 def part_of_tool(name: str) -> Part:
     """An MCP server's tools are switched on and off together, so they count as one part."""
     server = _MCP_TOOL.match(name)

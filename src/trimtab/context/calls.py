@@ -114,7 +114,7 @@ def commands_of(call: Call) -> list[str]:
     arguments = arguments_of(call)
     if _KINDS.get(tool_key(call.name)) is not Kind.RUN:
         return []
-    return _command_lines(arguments, _text_of(arguments))
+    return _command_lines(arguments)
 
 
 class ReplacedLines(NamedTuple):
@@ -146,9 +146,9 @@ def classify(call: Call) -> Action:
     if kind is Kind.EDIT and arguments.get("command") == "view":
         kind = Kind.VIEW
     if kind is Kind.EDIT:
-        return Action(kind, reads_only=False, written=paths + tuple(_PATCHED.findall(_text_of(arguments))))
+        return Action(kind, reads_only=False, written=(*paths, *_patched(call, arguments)))
     if kind is Kind.RUN:
-        action = _run(name, arguments, _text_of(arguments))
+        action = _run(name, arguments, _patched(call, arguments))
     elif kind is Kind.OTHER:
         action = Action(kind, reads_only=None)
     else:
@@ -160,23 +160,29 @@ def classify(call: Call) -> Action:
     return action
 
 
-def _run(name: str, arguments: dict[str, object], text: str) -> Action:
+def _patched(call: Call, arguments: dict[str, object]) -> list[str]:
+    return _PATCHED.findall(_text_of(arguments)) if " File: " in call.arguments else []
+
+
+def _run(name: str, arguments: dict[str, object], patched: Sequence[str]) -> Action:
     # The commands in a script say what its output is, but the script itself can do anything.
     is_bash = isinstance(arguments.get("command", arguments.get("cmd")), str | list) and name not in _NOT_BASH
-    commands = [shell.parse(line) for line in _command_lines(arguments, text)]
+    commands = [shell.parse(line) for line in _command_lines(arguments)]
     return Action(
         _kind_of(program for command in commands for program in command.programs),
         reads_only=is_bash and commands[0].reads_only,
         viewed=tuple(path for command in commands for path in command.viewed),
-        written=(*(path for command in commands for path in command.written), *_PATCHED.findall(text)),
+        written=(*(path for command in commands for path in command.written), *patched),
     )
 
 
-def _command_lines(arguments: dict[str, object], text: str) -> list[str]:
+def _command_lines(arguments: dict[str, object]) -> list[str]:
     line = arguments.get("command", arguments.get("cmd"))
     if isinstance(line, list):
         line = shlex.join(map(str, line))
-    return [line] if isinstance(line, str) else [json.loads(s, strict=False) for s in _SCRIPTED_COMMAND.findall(text)]
+    if isinstance(line, str):
+        return [line]
+    return [json.loads(quoted, strict=False) for quoted in _SCRIPTED_COMMAND.findall(_text_of(arguments))]
 
 
 def _kind_of(programs: Iterable[str]) -> Kind:

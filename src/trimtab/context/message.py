@@ -98,7 +98,7 @@ class Message(Struct, frozen=True, kw_only=True, dict=True, tag="message", omit_
     @cached_property
     def has_reasoning(self) -> bool:
         """A reasoning block counts even where the provider leaves its text out."""
-        return any(type(block) is Reasoning for block in self.blocks)
+        return Reasoning in map(type, self.blocks)
 
     @cached_property
     def reasoning_tokens(self) -> int:

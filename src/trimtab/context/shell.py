@@ -22,6 +22,7 @@ _PLAIN_NODES = frozenset(
 )
 # The parser and the shell disagree on where a word ends around these two.
 _ODD_SPACE, _JOINED_LINE = re.compile(r"[\0\r\v\f]"), re.compile(r"\\\n(?<=\S\\\n)")
+_HERE_DOCUMENT = re.compile(r"""(?<!<)(<< ?['"](\w++)['"][^\n<]*+\n)(?:(?!\2$)[^\n]*+\n)*+(\2)$""", re.MULTILINE)
 _EXPANDS = re.compile(r"[{`$\n]")
 _QUOTES = re.compile(r"""['"\\]""")
 _SIMPLY_QUOTED = re.compile(r"""'[^']*'|"[^"\\]*(?:\\[^"\\][^"\\]*)*["]""")  # Nothing is escaped, and `shlex` is slow.
@@ -47,8 +48,11 @@ class Command(Struct, frozen=True):
 def parse(command: str) -> Command:
     if len(command) > MAX_COMMAND_CHARS:
         return Command(reads_only=False)
+    # A here-document is a doubt whatever it holds, and its text is slow to parse.
+    command, here_documents = _HERE_DOCUMENT.subn(r"\1\3", command) if "<<" in command else (command, 0)
     root = _parser().parse(command.encode(errors="replace")).root_node
-    plain = not root.has_error and not _ODD_SPACE.search(command) and not _JOINED_LINE.search(command)
+    plain = not here_documents and not root.has_error
+    plain = plain and not _ODD_SPACE.search(command) and not _JOINED_LINE.search(command)
     programs, viewed, written = list[str](), list[str](), list[str]()
     pending = [root]
     while pending:

@@ -12,7 +12,7 @@ from typing import BinaryIO, TypeVar
 PARALLEL_FROM_BYTES = 32 << 20
 MAX_WORKERS = 4  # Each holds a whole log in memory.
 BATCHES_PER_WORKER = 32
-OBJECTS_BETWEEN_COLLECTIONS = 100_000  # At the usual 700, a fifth of the time for reading a log goes to the collector.
+OBJECTS_BETWEEN_COLLECTIONS = 500_000  # At the usual 700, a fifth of the time for reading a log goes to the collector.
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")

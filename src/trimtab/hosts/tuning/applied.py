@@ -33,7 +33,7 @@ class AppliedChange(Struct, frozen=True):
 
     @property
     def advice(self) -> advice.Advice:
-        return advice.Advice(self.code, self.agent, tuple(Line(*item, usd=0) for item in self.items))
+        return advice.Advice(self.code, self.agent, tuple(Line(item.kind, item.name, usd=0) for item in self.items))
 
     def effect(self, whole: Breakdown) -> Effect:
         own, aimed_at = whole.of_agent(self.agent), set(self.items)

@@ -61,7 +61,11 @@ class Breakdown:
 
     def lines(self, *kinds: str) -> list[Line]:
         """The things of these kinds, the dearest first."""
-        found = (Line(*thing, one.usd, one.count) for thing, one in self.things.items() if thing.kind in kinds)
+        found = (
+            Line(thing.kind, thing.name, one.usd, one.count)
+            for thing, one in self.things.items()
+            if thing.kind in kinds
+        )
         return _dearest_first(line for line in found if line.usd > 0)
 
     def usd(self, *kinds: str) -> float:
@@ -72,7 +76,7 @@ class Breakdown:
         found: dict[Account, float] = defaultdict(float)
         for part in self.parts:
             for kind, name, amount in (thing for day in part.days for thing in day.things):
-                if (kind, name) in items and amount.usd:
+                if CostItem(kind, name) in items and amount.usd:
                     found[part.account] += amount.usd
         return dict(found)
 

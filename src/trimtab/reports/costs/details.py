@@ -71,7 +71,7 @@ def session_details(
                     usd -= rates.input_usd(usage) + usage.output * rates.output  # `spending` has divided this.
                 days.setdefault((local_day(row.time), row.model), defaultdict(Amount))[item].usd += usd
     stored = [
-        DayDetails(*key, [(*thing, amount) for thing, amount in things.items() if amount != Amount()])
+        DayDetails(*key, [(thing.kind, thing.name, amount) for thing, amount in things.items() if amount != Amount()])
         for key, things in days.items()
     ]
     return SessionDetails(

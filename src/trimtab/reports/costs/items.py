@@ -3,7 +3,8 @@
 import re
 from collections import defaultdict
 from enum import StrEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from trimtab.analysis.fixed_start import Part, StartPart, split_by_source
 from trimtab.context.calls import Action
@@ -48,7 +49,7 @@ LONG_CONTEXT_TOKENS = 150_000
 SKILL_NAME = re.compile(r"\w[\w.-]{0,63}(?::[\w.-]{1,64}){0,3}")
 
 
-class CostItem(NamedTuple):
+class CostItem(Struct, frozen=True, array_like=True, gc=False):
     kind: str  # It is a `Spent`, a `StartPart` or a `SideFigure`.
     name: str = ""
 

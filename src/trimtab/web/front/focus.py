@@ -50,7 +50,9 @@ def focus_of(
             return None
         amounts = piece.sessions(breakdown).usd_by_account(piece.items)
         return Focus(
-            {one: usd * piece.saved_share for one, usd in amounts.items()}, _place(*piece.lines[0].item), piece
+            {one: usd * piece.saved_share for one, usd in amounts.items()},
+            _place(piece.lines[0].kind, piece.lines[0].name),
+            piece,
         )
     amounts = defaultdict(float)
     if kind == "would_save":
