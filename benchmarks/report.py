@@ -106,6 +106,7 @@ def main(folder: Path) -> None:
     else:
         for number in range(SESSIONS):
             write_session(config / "projects" / "shop" / f"{number}.jsonl", number)
+    os.sync()  # Or else the system would write the logs out during the first runs.
     compare(config, environ)
     given = jsonl([{"session_id": "s", "transcript_path": str(next(config.rglob("*.jsonl")))}])
     status = min(run([*TRIMTAB, "status"], environ, given) for _ in range(2 * ROUNDS))

@@ -63,6 +63,7 @@ def main(folder: Path) -> None:
     environ = {"HOME": str(folder)}
     environ["PYTHONPYCACHEPREFIX"] = str(folder / "bytecode")
     write_logs(logs := folder / "logs")
+    os.sync()  # Or else the system would write the logs out during the first runs.
 
     def search(what: str, text: str, lines: int, *options: object) -> None:
         ours = [*TRIMTAB, "search", text, logs, "--json", *options]

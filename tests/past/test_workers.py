@@ -1,37 +1,62 @@
 import os
 import sys
+from types import SimpleNamespace
 
 import pytest
 
-from trimtab.past.workers import PARALLEL_FROM_BYTES, verdicts_of
+from trimtab.past.workers import PARALLEL_FROM_BYTES, PIPE_BYTES, results_of
 
 pytestmark = pytest.mark.skipif(sys.platform != "linux", reason="Only Linux forks its workers.")
 
-SIZES_BYTES = {number: PARALLEL_FROM_BYTES * (1 + number % 7) for number in range(50)}
+TASKS = range(50)
+SIZES_BYTES = [PARALLEL_FROM_BYTES * (task % 7) for task in TASKS]
 
 
 @pytest.fixture(autouse=True)
-def three_processors(monkeypatch):
-    monkeypatch.setattr(os, "cpu_count", lambda: 3)
+def two_processors(monkeypatch):
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
 
 
-def test_the_workers_verdicts_come_in_the_order_of_the_tasks():
+def test_the_workers_results_come_in_the_order_of_the_tasks():
     parent = os.getpid()
 
-    with verdicts_of(lambda task: task % 3 == 0 and os.getpid() != parent, SIZES_BYTES, may_fork=True) as verdicts:
-        assert list(verdicts) == [task % 3 == 0 for task in SIZES_BYTES]
+    def work(task):
+        return bytes([task]) * (task % 3 * PIPE_BYTES) if os.getpid() != parent else b"not forked"
+
+    with results_of(work, TASKS, SIZES_BYTES, may_fork=True) as results:
+        assert [(one[:1], len(one)) for one in results] == [(bytes([n])[: n % 3], n % 3 * PIPE_BYTES) for n in TASKS]
 
 
-def test_what_a_dead_worker_did_not_test_counts_as_passed():
-    with verdicts_of(lambda task: task == 49 and os._exit(1), SIZES_BYTES, may_fork=True) as verdicts:
-        assert list(verdicts) == [False] * 49 + [True]
+def test_workers_that_start_afresh_give_the_same(monkeypatch):
+    monkeypatch.setattr("trimtab.past.workers.sys", SimpleNamespace(platform="darwin"))
+
+    with results_of(bytes, TASKS, SIZES_BYTES, may_fork=True) as results:
+        assert list(results) == list(map(bytes, TASKS))
+
+
+def test_what_a_killed_worker_did_not_finish_is_still_done():
+    parent = os.getpid()
+
+    def work(task):
+        return os._exit(1) if task == 9 and os.getpid() != parent else bytes(task)
+
+    with results_of(work, TASKS, SIZES_BYTES, may_fork=True) as results:
+        assert list(results) == list(map(bytes, TASKS))
+
+
+def test_a_workers_error_is_raised():
+    with (
+        pytest.raises(ZeroDivisionError),
+        results_of(lambda n: bytes(n // n), TASKS, SIZES_BYTES, may_fork=True) as ones,
+    ):
+        list(ones)
 
 
 def test_no_worker_outlives_a_search_that_stops_early():
     reading_end, writing_end = os.pipe()
 
-    with verdicts_of(lambda task: bool(task and os.read(reading_end, 1)), SIZES_BYTES, may_fork=True) as verdicts:
-        assert next(verdicts) is False
+    with results_of(lambda n: os.read(reading_end, min(n, 1)), TASKS, SIZES_BYTES, may_fork=True) as results:
+        assert next(results) == b""
 
     os.close(reading_end)
     with pytest.raises(BrokenPipeError):

@@ -31,7 +31,7 @@ def read_details(ledger: Ledger, chosen: Filter) -> Iterator[tuple[int, int]]:
     stale = [one for one in sources if not one.is_gone and one.record.get(DETAILS, ledger.basis(one)) is None]
     stale.sort(key=lambda source: (source.stored is None, (source.reading.file_state or (0, 0))[1]), reverse=True)
     done_bytes, total_bytes, saved_at = 0, sum(source.size_bytes for source in stale), time.monotonic()
-    for source, details in zip(stale, _details_of(ledger, stale, total_bytes), strict=True):
+    for source, details in zip(stale, _details_of(ledger, stale), strict=True):
         source.record.put(DETAILS, ledger.basis(source), details)
         if time.monotonic() - saved_at > SAVE_INTERVAL_S:
             ledger.save()
@@ -73,14 +73,15 @@ def _chosen_sources(ledger: Ledger, chosen: Filter) -> list[Source]:
     return [source for source in ledger.sources if any(chosen_days(source.accounts, chosen))]
 
 
-def _details_of(ledger: Ledger, sources: Sequence[Source], total_bytes: int) -> Iterator[bytes]:
+def _details_of(ledger: Ledger, sources: Sequence[Source]) -> Iterator[bytes]:
     """The logs must come before the stored conversations."""
     tasks = [
         DetailsTask(source.path, ledger.settings, [(one.session_id, one.unpaid) for one in source.accounts])
         for source in sources
         if source.path
     ]
-    with results_of(read_log_details, tasks, total_bytes, may_fork=ledger.may_fork) as results:
+    sizes_bytes = [source.size_bytes for source in sources if source.path]
+    with results_of(read_log_details, tasks, sizes_bytes, may_fork=ledger.may_fork) as results:
         yield from results
     yield from (encode([_stored_details(*one.stored, one.accounts[0].unpaid)]) for one in sources if one.stored)
 

@@ -1,6 +1,7 @@
 """The ledger of all logs and stored conversations: read what is new, settle who paid, and sum each account's rows."""
 
 import os
+import pickle
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -131,11 +132,11 @@ class Ledger:
                 sizes[path] = 1 if tasks[-1].bookmark or file_state is None else file_state[0]
         tasks.sort(key=lambda task: -sizes[task.path])  # The workers then end together.
         done_bytes, saved_bytes, total_bytes = 0, 0, sum(sizes.values())
-        with results_of(read_log, tasks, total_bytes, may_fork=self.may_fork) as records:
+        with results_of(_pickled_log, tasks, [sizes[task.path] for task in tasks], may_fork=self.may_fork) as records:
             if tasks and not self._tariffs:
                 import genai_prices.data  # noqa: F401 (it is slow to load, and the workers read meanwhile)
-            for task, record in zip(tasks, records, strict=True):
-                sources[task.path] = self._renewed_log(task.path, record)
+            for task, pickled in zip(tasks, records, strict=True):
+                sources[task.path] = self._renewed_log(task.path, pickle.loads(pickled))
                 if not task.bookmark:  # Few logs hold copies, so these sums mostly still hold after settling.
                     self._sum_days(sources[task.path])
                 done_bytes += sizes[task.path]
@@ -223,6 +224,10 @@ class Ledger:
     def _remove(self, key: str) -> None:
         del self._records[key]
         self._removed.add(key)
+
+
+def _pickled_log(task: LogTask) -> bytes:
+    return pickle.dumps(read_log(task))
 
 
 def redact_projects(accounts: Sequence[Account], redactor: Redactor) -> None:

@@ -1,6 +1,7 @@
 """Finds the lines of a log that may hold a text, at the speed at which the file can be read."""
 
 import json
+import os
 import sys
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
@@ -32,8 +33,13 @@ class Scanner:
 
     def __init__(self, terms: Sequence[Spellings]) -> None:
         self._terms, self._buffer = terms, bytearray(MAX_SPELLING_BYTES + BUFFER_BYTES)
+        self._rarest = _with_joined_escapes(terms[0]) if terms else ()
 
-    def may_hold(self, path: Path) -> bool:
+    def verdict(self, path: Path) -> bytes:
+        """It is empty if the log surely lacks the text."""
+        return b"?" * self._may_hold(path)
+
+    def _may_hold(self, path: Path) -> bool:
         """A log that cannot be scanned may hold anything."""
         with suppress(Unscannable, Unreadable):
             if opencode_database.is_session(path):
@@ -44,7 +50,7 @@ class Scanner:
 
     def _may_hold_rarest_term(self, path: Path) -> bool:
         """Most files lack even this one term, and that is quicker to tell without looking for lines."""
-        buffer, term, total_bytes = self._buffer, self._terms[0], 0
+        buffer, term, total_bytes = self._buffer, self._rarest, 0
         fresh = memoryview(buffer)[MAX_SPELLING_BYTES:]  # The end of the piece before stands in front of it.
         with _opened(path) as file:
             while size_bytes := file.readinto(fresh):
@@ -72,6 +78,12 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
             yield zstd.ZstdFile(file) if start == ZSTD_MAGIC else file
     except (OSError, EOFError, zstd.ZstdError):
         raise Unscannable from None
+
+
+def _with_joined_escapes(term: Spellings) -> Spellings:
+    """Logs hold few escapes of any script, so a start that they share will do, and takes only one search."""
+    start = os.path.commonprefix([one for one in term if one.startswith(b"\\")]) or b""  # noqa: RUF071
+    return (*(one for one in term if not one.startswith(start)), start) if start.rstrip(b"0")[2:] else term
 
 
 def _scan(path: Path, terms: Sequence[Spellings], opening_lines: int = 0) -> Iterator[bytes]:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 from trimtab.errors import TrimtabError
 from trimtab.past.discovery import Places, candidates
 from trimtab.past.file_states import file_state_of
-from trimtab.past.workers import verdicts_of
+from trimtab.past.workers import results_of
 from trimtab.reports.search.query import Query
 from trimtab.reports.search.scanning import Scanner
 
@@ -35,9 +35,10 @@ def search(
     found = candidates(places.paths, environ) if places.has_logs else []
     states = [(candidate, *(file_state_of(candidate.path) or (0, 0))) for candidate in found]
     states.sort(key=lambda state: -state[2])
-    sizes_bytes = {candidate.path: size_bytes for candidate, size_bytes, _ in states}
-    with verdicts_of(Scanner(query.terms).may_hold, sizes_bytes, may_fork=may_fork) as scans:
+    paths, sizes_bytes = [state[0].path for state in states], [state[1] for state in states]
+    with results_of(Scanner(query.terms).verdict, paths, sizes_bytes, may_fork=may_fork) as verdicts:
         from trimtab.reports.search.sessions import all_hits  # The readers load while the workers scan.
 
-        scanned = ((one, time_ns / 1e9, may_match) for (one, _, time_ns), may_match in zip(states, scans, strict=True))
+        pairs = zip(states, verdicts, strict=True)
+        scanned = ((one, time_ns / 1e9, bool(verdict)) for (one, _, time_ns), verdict in pairs)
         yield from all_hits(query, scanned, places, environ, on_failure, with_origins)
