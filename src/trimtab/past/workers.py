@@ -39,10 +39,8 @@ def results_of(
 
     A process with other threads must not fork. Nor is forking safe outside Linux, so workers start afresh there.
     """
-    processors = os.cpu_count() or 1
-    # The shares are fixed, and this process is busy too at first. One more worker evens out the processors' loads.
-    workers = min(processors + 1, MAX_WORKERS, len(tasks))
-    if not may_fork or min(processors, workers) < 2 or sum(sizes_bytes) < PARALLEL_FROM_BYTES:
+    workers = min(os.cpu_count() or 1, MAX_WORKERS, len(tasks))
+    if not may_fork or workers < 2 or sum(sizes_bytes) < PARALLEL_FROM_BYTES:
         yield map(work, tasks)
         return
     with ExitStack() as stack:
