@@ -12,6 +12,7 @@ from msgspec import structs
 from trimtab.context.compaction import summary_part
 from trimtab.context.message import Message, Role, short_id
 from trimtab.editing.state import Edit, EditKind, Stage
+from trimtab.editing.unfolding import uncovered_positions
 from trimtab.editing.view import View
 from trimtab.matching.fingerprints import Passage
 from trimtab.matching.match import Threads
@@ -47,7 +48,8 @@ class Follower:
 
         def is_overtaken(edit: Edit) -> bool:
             is_waiting = edit.id in followed and edit.stage(session.log) is Stage.QUEUED
-            return is_waiting and surface.current(edit.target) is None
+            is_gone = surface.current(edit.target) is None
+            return is_waiting and is_gone and not uncovered_positions(edit.target, surface, session.log)
 
         kept = (edit for edit in session.edit_state.edits if not is_overtaken(edit))
         session.set_edit_state(structs.replace(session.edit_state, edits=(*kept, *(edit for _, edit in edits))))

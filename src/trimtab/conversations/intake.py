@@ -23,6 +23,7 @@ from trimtab.matching.alignment import (
     changes_between,
     projected,
     stood_for,
+    without_any_pruning,
     without_pruning,
     without_stale_folds,
     without_stale_receipts,
@@ -241,7 +242,7 @@ class Intake:
 
 def unpruned(session: Session) -> list[Message]:
     """The surface with only a person's edits, and with the cuts that those have built on."""
-    messages = without_pruning(session.log, 0)
+    messages = without_any_pruning(session.log)
     return list(map(without_reasoning, messages)) if session.capabilities.binds_reasoning else messages
 
 

@@ -9,6 +9,7 @@ from itertools import takewhile
 
 from trimtab.context.change import MANUAL, PRUNING, Reason
 from trimtab.context.entries import Applied
+from trimtab.context.message import Source
 from trimtab.conversations.describing import Incoming, upstream_memory, with_model_rules
 from trimtab.conversations.intake import Intake
 from trimtab.formats.wire import errors
@@ -126,6 +127,8 @@ class Remedies:
                 self._intake.withdraw_pruning(self._since)
                 return new | {NEWEST_BATCH}
         cuts = self._cuts_in_view(session.log.changes)
+        if any(message.source is Source.FOLD for message in session.log.surface):  # An edit may have opened a part.
+            cuts |= {Reason.FOLD.value}
         tools = {HIDDEN_TOOLS} if others[HIDDEN_TOOLS] else set()
         if EARLIER_PRUNING not in self._suspects and (cuts or tools - self._suspects):
             return (cuts - accepted) | tools | {EARLIER_PRUNING}

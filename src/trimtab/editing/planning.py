@@ -16,7 +16,7 @@ from trimtab.context.surface import Surface
 from trimtab.editing.quoting import unquoted, without_roles
 from trimtab.editing.reversal import SpanRewrite, plan_revert, plan_undo
 from trimtab.editing.state import Edit, EditKind, EditState, Swap
-from trimtab.editing.unfolding import brought_back, origins_brought_back
+from trimtab.editing.unfolding import brought_back, origins_brought_back, uncovered_positions
 
 REASONS = {
     EditKind.REPLACE: Reason.EDIT,
@@ -41,7 +41,7 @@ def plan(
         case EditKind.DELETE:
             rewrites = _delete(edit, surface, log, capabilities)
         case EditKind.ROLLBACK:
-            rewrites = _rollback(edit, surface)
+            rewrites = _rollback(edit, surface, log)
         case EditKind.BRING_BACK:
             rewrites = [_bring_back(edit, surface, log, capabilities)]
         case EditKind.UNDO | EditKind.RESTORE:
@@ -155,9 +155,13 @@ def _delete_call(edit: Edit, step: Sequence[Message], head: Message, call: Call,
     return SpanRewrite(step, [*kept, _placeholder(edit, result, note)])
 
 
-def _rollback(edit: Edit, surface: Surface) -> list[SpanRewrite]:
-    messages = surface.messages
-    (kept, _), (last, _) = _in_view(edit.target, surface), _in_view(edit.last, surface)
+def _end_of(origin: str, surface: Surface, log: Log) -> int:
+    """A message's position. For a receipt or a fold that was taken back, it is that of the last message it covered."""
+    return max(uncovered_positions(origin, surface, log) or [_in_view(origin, surface)[0]])
+
+
+def _rollback(edit: Edit, surface: Surface, log: Log) -> list[SpanRewrite]:
+    messages, kept, last = surface.messages, _end_of(edit.target, surface, log), _end_of(edit.last, surface, log)
     start = balanced_span(messages, kept, kept + 1).stop
     # What the agent added since goes too, but not what the person has typed since.
     stop = next((at for at in range(last + 1, len(messages)) if messages[at].source is Source.PERSON), len(messages))

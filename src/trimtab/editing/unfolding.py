@@ -1,4 +1,4 @@
-"""Opening a fold again, whole or by turn.
+"""Opening a fold again, whole or by turn, and closing a fold or a receipt again for an edit that was made on it.
 
 What is left of a fold keeps the text of its turns, and loses its excerpts: they may quote a message that is about to be
 deleted. The next fold chooses new ones.
@@ -12,7 +12,8 @@ from trimtab.context.check import HostCapabilities
 from trimtab.context.folds import FoldedTurn, fold_of, turn_id, turns_of
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Source, Text, marker, restore_note, short_id
-from trimtab.context.originals import transcript
+from trimtab.context.originals import behind, hidden_originals, transcript
+from trimtab.context.pairing import pairs
 from trimtab.context.surface import Surface
 from trimtab.editing.state import REVERSING, Edit, EditKind, EditState
 
@@ -22,7 +23,9 @@ OPENED_NOTE = "earlier turn, which the user has opened again. It is a record, no
 def openings(
     edit: Edit, edit_state: EditState, surface: Surface, log: Log, capabilities: HostCapabilities
 ) -> tuple[Change, ...]:
-    """The batch that must come before an edit of a message behind a fold. Most often there is none."""
+    """The batch that must come first to put an edit's target in view. Most often there is none."""
+    if closing := _closing(edit, edit_state, surface, log):
+        return (closing,)
     origins, changes = _origins_reached(edit, edit_state), []
     for fold in (message for message in surface if message.source is Source.FOLD and capabilities.keeps_roles):
         turns = turns_of(fold, log.quoted(fold))
@@ -33,6 +36,19 @@ def openings(
             batch = short_id(edit.id, fold.id)
             changes.append(Change(batch=batch, reason=Reason.UNFOLD, span=(fold.id,), messages=shown, time=edit.time))
     return tuple(changes)
+
+
+def uncovered_positions(origin: str, surface: Surface, log: Log) -> list[int]:
+    """If the origin is that of a receipt or a fold which was taken back, where the messages that it covered are now."""
+    if origin not in log.covers or surface.current(origin):
+        return []
+    stand_in = log.versions[origin][0]
+    if stand_in.source is Source.SUMMARY or any(one.origin == origin for one in hidden_originals(surface, log)):
+        return []
+    covered = {message.origin for message in behind(stand_in, log)}
+    # An older or a later fold may stand for some of them, and is counted unless it also stands for others.
+    held = ({one.origin for one in log.originals([message])} for message in surface)
+    return [at for at, origins in enumerate(held) if origins and origins <= covered]
 
 
 def brought_back(fold: Message, turn: str, log: Log, capabilities: HostCapabilities) -> list[Message]:
@@ -49,6 +65,28 @@ def origins_brought_back(fold: Message, turn: str, log: Log) -> set[str]:
     """Those of one turn, or of all if `turn` is empty."""
     turns = (one.messages for one in turns_of(fold, log.quoted(fold)) if turn in ("", turn_id(one.messages)))
     return {message.origin for messages in turns for message in log.originals(messages)}
+
+
+def _closing(edit: Edit, edit_state: EditState, surface: Surface, log: Log) -> Change | None:
+    """A refusal or a rewind may take a receipt or a fold back while a delete or a rewording of it waits."""
+    if edit.kind not in (EditKind.DELETE, EditKind.REPLACE):
+        return None
+    messages, taken = surface.messages, set(uncovered_positions(edit.target, surface, log))
+    returned = (other.target for other in edit_state.real_edits if other.kind is EditKind.BRING_BACK)
+    if not taken or (not edit.queued and edit.target in returned):  # Bringing it back has ended that preview.
+        return None
+    # A client may have sent a part of a step in other words since, and the step must leave whole all the same.
+    answered = [(head, result) for head, result, _ in pairs(messages)]
+    taken |= {head for head, result in answered if result in taken}
+    taken |= {result for head, result in answered if head in taken}
+    run = range(min(taken), max(taken) + 1)
+    return Change(
+        batch=short_id(edit.id, edit.target),
+        reason=Reason.UNFOLD,
+        span=tuple(messages[at].id for at in run),
+        messages=(log.versions[edit.target][0], *(messages[at] for at in run if at not in taken)),
+        time=edit.time,
+    )
 
 
 def _origins_reached(edit: Edit, edit_state: EditState) -> set[str]:

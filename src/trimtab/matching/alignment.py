@@ -99,11 +99,24 @@ class Alignment:
         return found
 
 
-def without_pruning(log: Log, since: int) -> list[Message]:
-    """The surface without the batches logged from a position on, as far as no edit has built on them."""
+def without_pruning(log: Log, since: int, messages: Sequence[Message] = ()) -> list[Message]:
+    """The surface without the batches logged from a position on, as far as no edit has built on them.
+
+    Any `messages` stand in for the surface.
+    """
     later = [applied for applied in log.changes if applied.position >= since]
     batches = {applied.change.batch for applied in later if applied.change.reason in PRUNING}
-    return _taken_back(log.surface.messages, [applied for applied in later if applied.change.batch in batches])
+    changes = [applied for applied in later if applied.change.batch in batches]
+    return _taken_back(messages or log.surface.messages, changes)
+
+
+def without_any_pruning(log: Log) -> list[Message]:
+    """This also opens what an edit has left of a fold, which no batch has made."""
+    made = {change.messages[0].id for change, _, _ in log.changes if change.reason is Reason.FOLD}
+    opened: list[Message] = []
+    for message in log.surface:
+        opened += log.covers[message.origin] if message.source is Source.FOLD and message.id not in made else [message]
+    return without_pruning(log, 0, opened)
 
 
 def without_stale_receipts(
