@@ -28,13 +28,15 @@ class Commands(click.Group):
     def __call__(self, *arguments: Any, **options: Any) -> Any:
         """The program starts here. The first handler to be registered for its exit is the last to run."""
         atexit.register(_end_at_once)
+        has_succeeded = False
         try:
             return super().__call__(*arguments, **options)
-        except BaseException as error:
-            has_succeeded = isinstance(error, SystemExit) and not error.code
+        except SystemExit as end:
+            has_succeeded = not end.code
+            raise
+        finally:
             if not (has_succeeded and any(name in sys.argv[1:2] for name in END_AT_ONCE)):
                 atexit.unregister(_end_at_once)
-            raise
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return commands.NAMES
@@ -54,11 +56,12 @@ class Commands(click.Group):
             return super().invoke(ctx)
         except TrimtabError as error:
             raise click.ClickException(str(error)) from error
+        finally:
+            print(end="", flush=True)  # If the reader of a pipe has gone, click can still end quietly at this point.
 
 
 def _end_at_once() -> None:
-    sys.stdout.flush()
-    os._exit(0)
+    os._exit(0)  # `Commands.invoke` has flushed the output.
 
 
 @click.group("trimtab", cls=Commands, epilog=EXAMPLES, context_settings={"help_option_names": ["-h", "--help"]})

@@ -100,6 +100,12 @@ def read_review(ledger: "Ledger", chosen: "Filter", *, of_all_time: bool) -> "Re
     from trimtab.reports.costs.detail_reading import read_details, whole_breakdown
     from trimtab.reports.costs.effects import COMPARED_S
 
+    for path in ledger.places.paths:
+        if os.path.exists(path) and path.is_fifo():  # noqa: PTH110 (`Path` raises for a folder that is off limits.)
+            raise TrimtabError(
+                terminal.one_line(f"{path} is a pipe, which can be read only once. Save the log to a file first.")
+                + " `trimtab report --totals` also reads a pipe."
+            )
     changes = AppliedChanges(ledger.home).in_force()
     compared = [date.fromtimestamp(change.time - COMPARED_S) for change in changes]
     since = None if of_all_time or not chosen.since else min([chosen.since, *compared])
