@@ -152,6 +152,14 @@ def test_usage_in_an_unusual_form_is_read_all_the_same(tmp_path, figures):
     assert [request.usage for request in bill.requests] == [Usage(uncached=7, output=2)]
 
 
+def test_a_byte_that_is_not_utf_8_costs_no_reader_a_request(tmp_path):
+    clean = write(tmp_path / "clean.jsonl", claude_code(CONVERSATION))
+    (path := tmp_path / "log.jsonl").write_bytes(clean.read_bytes().replace(b'"text": "', b'"text": "\xe9'))
+
+    assert path.read_bytes() != clean.read_bytes()
+    assert summary(read_bills(path).bills) == fully_read(path) == fully_read(clean)
+
+
 @pytest.mark.parametrize("piece_bytes", [1, 700, 10**6])
 def test_a_damaged_line_has_its_number_after_blank_lines_and_whole_pieces(tmp_path, monkeypatch, piece_bytes):
     monkeypatch.setattr(skimming, "PIECE_BYTES", piece_bytes)

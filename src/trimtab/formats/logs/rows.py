@@ -122,6 +122,9 @@ class Lines:
             yield from document_values(line)  # It may only be unusual, or lack a newline between several values.
             return
         yield None
+        with suppress(ValueError):  # Its only fault may be bytes that are not UTF-8, which the skimmers pass over.
+            yield self._decode(line.decode(errors="replace").encode())
+            return
         for start in chain.from_iterable(islice(pattern.finditer(line, 1), 8) for pattern in _RECORD_STARTS):
             with suppress(ValueError):
                 yield self._decode(line[start.start() :])
