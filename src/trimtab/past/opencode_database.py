@@ -162,7 +162,7 @@ def _address(database: Path, file_state: tuple[int, int] | None) -> tuple[str, b
     return f"{Path(_copy(database, file_state).name, database.name).as_uri()}?mode=ro", False
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=8)  # Forked workers use the copies that were made to list the sessions, and must delete none.
 def _copy(database: Path, _: tuple[int, int] | None) -> "TemporaryDirectory[str]":
     """A backup may hold the write-ahead log without its index, which SQLite must then build. It does so in a copy."""
     from shutil import copyfile  # Few databases need these, and every search would wait for them.
