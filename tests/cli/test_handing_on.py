@@ -54,6 +54,19 @@ def test_last_is_the_newest_main_session_and_that_of_this_folder_comes_first(pro
     assert run("export", "--last", "--session", "here").exit_code == 2
 
 
+@pytest.mark.parametrize("has_replies", [True, False])
+def test_last_goes_by_the_logs_own_times_in_a_folder_that_was_copied(projects, has_replies):
+    for name, day, copied_s in (("old", 1, 4e9 + 2), ("latest", 3, 4e9 + 1), ("middle", 2, 4e9)):
+        rows = claude_code([Step(f"This is {name}.", "Done.")], name)
+        rows = [row for row in rows if has_replies or row["type"] != "assistant"]
+        path = write(projects / f"{name}.jsonl", [row | {"timestamp": f"2026-03-0{day}T10:00:00Z"} for row in rows])
+        os.utime(path, (copied_s, copied_s))
+
+    assert "This is latest." in run("export", "--last").stdout
+    assert "This is latest." in run("export", projects, "--last").stdout
+    assert run("search", "is latest").stdout.startswith("2026-03-0")
+
+
 def test_the_start_of_an_id_is_enough_unless_two_sessions_share_it(projects):
     for name in ("3f2a-one", "3f2b-two", "3f2b-two-more"):
         session(projects, name, 100)

@@ -76,10 +76,12 @@ def _print_json(hits: Iterable["Hit"]) -> int:
 
 def _print_lines(hits: Iterable["Hit"]) -> int:
     from trimtab.cli.terminal import one_line
+    from trimtab.formats.logs.transcript import seconds
 
     count, color = 0, False if os.environ.get("NO_COLOR") else None
-    for session, own in groupby(hits, lambda hit: hit.session):
-        day = time.strftime("%Y-%m-%d", time.localtime(session.time))
+    for session, group in groupby(hits, lambda hit: hit.session):
+        own = list(group)  # The time of a file that was copied or restored says nothing of its session.
+        day = time.strftime("%Y-%m-%d", time.localtime(seconds(own[0].time) or session.time))
         heading = one_line("  ".join(filter(None, (day, session.agent, session.project, session.id))))
         title = one_line(_start(session.title, TITLE_CHARS))
         lines = [*[""] * bool(count), click.style(heading, bold=True), *[click.style(title, dim=True)] * bool(title)]

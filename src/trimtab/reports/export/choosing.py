@@ -1,17 +1,21 @@
 """Which session an export is of."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from itertools import chain, tee
 from pathlib import Path
 from typing import NamedTuple
 
+from trimtab.context.message import Message
 from trimtab.errors import TrimtabError
 from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.past.discovery import Candidate, Places, candidates
 from trimtab.past.file_states import file_state_of
 from trimtab.past.log_file import LogFile
 from trimtab.past.sessions import SessionNames
+from trimtab.past.skimming import read_bills
 from trimtab.past.stored import StoredConversations, log_id_of, without_side_requests
+from trimtab.settings.schema import Settings
 from trimtab.store.archive import SessionSummary
 
 LISTED_IDS = 5
@@ -57,13 +61,11 @@ class Chooser:
 
     def last(self, folder: Path | None) -> Choice:
         """The main session that was used last. One whose project holds `folder` comes before any other."""
-        newest_first = sorted(self._logs, key=lambda log: -(file_state_of(log.path) or (0, 0))[1])
         found = [one for one in self._stored if not one.is_subagent]
-        mains = (one for one in self._in_logs(newest_first, is_whole=False) if not one.is_subagent)
-        newest = next(mains, None)
-        if newest and folder and not _holds(newest.project, folder):
-            found += islice((one for one in mains if _holds(one.project, folder)), 1)
-        found += [newest] if newest else []
+        newest_first = sorted(self._logs, key=lambda log: -(file_state_of(log.path) or (0, 0))[1])
+        mains, same = tee(one for one in self._in_logs(newest_first, is_whole=False) if not one.is_subagent)
+        own = _last_used(one for one in same if _holds(one.project, folder)) if folder else None
+        found += filter(None, [own or _last_used(mains)])
         # The agent's own log may go on after the store's record of the session ends, so the log is exported.
         logged = {one.id for one in found if isinstance(one.source, LogFile)}
         found = [one for one in found if _log_id(one) not in logged]
@@ -109,6 +111,31 @@ class Chooser:
             time = (file.file_state or (0, 0))[1] / 1e9
             for position, (name, one) in enumerate(names.assign(log.path, file.reader.transcripts).items()):
                 yield Choice(name, file, time, one.project, bool(one.parent_id), position)
+
+
+def _last_used(newest_file_first: Iterable[Choice]) -> Choice | None:
+    """A file that was copied or restored is newer than its session. None is older, so few need to be read as a rule."""
+    last = None
+    for one in newest_file_first:
+        if last and one.time <= last.time:
+            break
+        time = min(one.time, _logged_time(one) or one.time)
+        if last is None or time > last.time:
+            last = one._replace(time=time)
+    return last
+
+
+def _logged_time(choice: Choice) -> float | None:
+    """That of the log's last request, which is quick to find, or else of its last message."""
+    file = choice.source
+    assert isinstance(file, LogFile)
+    with suppress(Unreadable):
+        bills = [] if file.path.is_fifo() else read_bills(file.path, b"", Settings()).bills
+        if times := [request.time for bill in bills for request in bill.requests if request.time]:
+            return max(times)
+        file.read_rest()
+    entries = (entry for transcript in file.reader.transcripts for entry in transcript.entries)
+    return max((entry.time for entry in entries if isinstance(entry, Message) and entry.time), default=None)
 
 
 def _first(found: Sequence[Choice], failure: str) -> Choice:

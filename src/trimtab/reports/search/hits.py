@@ -49,6 +49,7 @@ class Hit(NamedTuple):
     before: str
     match: str
     after: str
+    time: float | None  # This is the time of its message, if the log gives one.
 
     @property
     def line(self) -> str:
@@ -77,7 +78,7 @@ def hits_in(session: FoundSession, messages: Sequence[Message], query: Query, re
                 before, after = text[start : found.start()], text[found.end() : stop].removesuffix("\r")
                 before = before if len(before) <= LEAD_CHARS else f"…{before[-LEAD_CHARS:]}"
                 after = after if len(after) <= TRAIL_CHARS else f"{after[:TRAIL_CHARS]}…"
-                yield Hit(session, message.origin, kind, before, found[0], after)
+                yield Hit(session, message.origin, kind, before, found[0], after, message.time)
 
 
 def searched_messages(log: Log, wordings: dict[str, str | None]) -> list[Message]:
