@@ -111,6 +111,16 @@ def test_system_messages_and_steps_that_load_tools_stay_behind_the_fold():
     assert loop.log.surface.messages[2:-2] == [fold, order, *loading, counts[1]]
 
 
+@pytest.mark.parametrize(("model", "folds"), [("claude-sonnet-4-6", False), ("gpt-5.6", True)])
+def test_a_fold_must_also_pay_for_the_system_message_that_it_moves(model, folds):
+    loop = folding(model=model)
+    loop.session.extend([message(Role.SYSTEM, Source.INJECTED, Text(prose(9, 6000)))])
+    for seed in range(3):
+        bulk(loop, seed)
+    loop.end_turn()
+    assert any(change.reason is Reason.FOLD for change in loop.send()) == folds
+
+
 def changed(path, lines):
     numbered = "\n".join(f"{n}\t{line}" for n, line in enumerate(lines.split("\n"), 1))
     note = f"Note: {path} changed on disk since you last read it. Do not revert it."

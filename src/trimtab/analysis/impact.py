@@ -2,12 +2,10 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from trimtab.context.change import Change, Reason
-from trimtab.context.families import moves_system_messages
 from trimtab.context.log import Log
-from trimtab.context.message import Message, Role, Source, without_reasoning
+from trimtab.context.message import Message, Source, without_reasoning
 from trimtab.context.prices import Model
 from trimtab.context.surface import Surface
 from trimtab.editing.view import View
@@ -78,18 +76,7 @@ def _with_valid_reasoning(surface: Surface, log: Log) -> Surface:
 
 def _hit_length(surface: Surface, cache: PromptCache, model: Model, now: float) -> int:
     shared = _shared_length(cache.surface, surface)
-    lengths = (length for length in cache.hits(now, model) if length <= shared)
-    if moves_system_messages(model.name or ""):
-        lengths = (length for length in lengths if not _loses_system_message(surface.messages, length))
-    return next(lengths)
-
-
-def _loses_system_message(messages: Sequence[Message], length: int) -> bool:
-    """Whether a system message within the first `length` is sent further on, since it waits for the next reply."""
-    if length >= len(messages) or messages[length].role is Role.ASSISTANT:
-        return False
-    since_reply = takewhile(lambda message: message.role is not Role.ASSISTANT, reversed(messages[:length]))
-    return any(message.role is Role.SYSTEM and message.source is not Source.PROMPT for message in since_reply)
+    return next(length for length in cache.hits(now, model, surface) if length <= shared)
 
 
 def _shared_length(old: Surface, new: Surface) -> int:

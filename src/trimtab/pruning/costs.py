@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from trimtab.context.compaction import output_price
+from trimtab.context.message import Role
 from trimtab.pruning.rules import reasoning
 from trimtab.pruning.situation import Situation
 
@@ -59,6 +60,16 @@ class RewriteCosts:
             return False
         return lost_cache - freed_tokens * prices.hit <= self._largest_stake
 
+    def tokens_lost_ahead(self, fold_start: int) -> int:
+        """What a fold loses of the cache ahead of itself, because it moves a system message."""
+        situation = self._situation
+        cache, model = situation.index.cache, situation.input.model
+        start = cache.unmoved_length(fold_start, model)
+        # An earlier fold has moved it already, and has a cache mark of its own.
+        if start < fold_start and situation.messages[fold_start].role is Role.ASSISTANT:
+            start = next(hit for hit in cache.hits(situation.input.now, model) if hit <= start)
+        return situation.sizes.total(situation.messages[start:fold_start])
+
     def best_rewrite(self, earliest: int, effects: Mapping[int, Effect], *, is_guess: bool = False) -> Rewrite | None:
         """The rewrite that pays best, if any does, given the effects of the cuts of text by position.
 
@@ -74,7 +85,8 @@ class RewriteCosts:
         old_reasoning = set(reasoning.droppable(situation, earliest, situation.turn_start))
         if not effects and not old_reasoning:
             return None
-        hits = situation.index.cache.hits(situation.input.now, situation.input.model)
+        cache, model = situation.index.cache, situation.input.model
+        hits = cache.hits(situation.input.now, model)
         # Before the first request nothing is known of the cache, so it counts as warm, and as lost in whole.
         cached = hit = next(hits) if situation.log.requests else len(messages)
         is_bound = situation.input.capabilities.binds_reasoning
@@ -93,7 +105,8 @@ class RewriteCosts:
             least_gain = best.gain_tokens if best else policy.min_gain_tokens
             # Bound reasoning cannot be left out in the middle, so a rewrite that takes any starts before all of it.
             if gain > least_gain and not (reasoned and reasoned[0] < at <= reasoned[-1]):
-                while hit > at:
+                is_receipt = at in effects and message.role is Role.ASSISTANT
+                while hit > (cache.unmoved_length(at, model) if is_receipt else at):
                     hit = next(hits, 0)
                 resent = sizes.total(messages[hit : min(at, cached)])
                 net = gain - resent * policy.cost_margin * self._premium

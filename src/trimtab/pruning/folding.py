@@ -23,9 +23,10 @@ def profitable_fold(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
         return ()
     budget_tokens = _budget_tokens(situation)
     later_tokens = situation.sizes.total(situation.messages[fold.stop : situation.index.cache.sent])
+    other_tokens = costs.tokens_lost_ahead(fold.start) + later_tokens
 
     def pays(size_tokens: float) -> bool:
-        rewritten = 0 if costs.is_cold else size_tokens - fold.cached_tokens + later_tokens
+        rewritten = 0 if costs.is_cold else size_tokens - fold.cached_tokens + other_tokens
         return costs.fold_pays(fold.hidden_tokens - size_tokens, rewritten)
 
     # The judge may want to keep more than was guessed, and then the fold waits.

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
-from tests.support.build import person
+from tests.support.build import message, person
 from tests.support.pruning import SHORT_CACHE
 from tests.support.sizes import Conversation
+from trimtab.context.change import Change, Reason
+from trimtab.context.message import Role, Source, Text
 from trimtab.context.prices import CAUTIOUS_CACHE, Model
 from trimtab.pruning.accounting.cache import PromptCache
 
@@ -69,6 +71,20 @@ def test_a_users_message_costs_the_turns_cache_where_reasoning_is_forgotten():
     for name, hit in (("gpt-5.5", 1), ("gpt-5.6", 7)):
         model = Model(name, cache=SHORT_CACHE, caches_any_prefix=True)
         assert (next(cache.hits(talk.now, model)), cache.lost_from(5, model)) == (hit, min(hit, 5))
+
+
+def test_a_system_message_leaves_the_cache_when_a_receipt_takes_the_reply_after_it():
+    talk = Conversation()
+    talk.step()
+    talk.log.append(message(Role.SYSTEM, Source.INJECTED, Text("The folder holds many files.")))
+    step = talk.step()
+    talk.step()
+    before = PromptCache.of(talk.log)
+    receipt = message(Role.USER, Source.RECEIPT, Text("A receipt."))
+    talk.log.append(Change(batch="b", reason=Reason.RECEIPT, span=tuple(one.id for one in step), messages=(receipt,)))
+    for model, hit in ((CLAUDE, 1), (replace(CLAUDE, name="gpt-5.6"), 4)):
+        assert next(PromptCache.of(talk.log).hits(talk.now, model)) == hit
+        assert before.unmoved_length(4, model) == max(hit, 3)
 
 
 def test_another_models_entries_are_no_hits():

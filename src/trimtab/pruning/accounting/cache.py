@@ -6,14 +6,14 @@ compared with the predicted ones, and `CacheEvidence` corrects the belief.
 """
 
 from bisect import bisect_left
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from trimtab.context.change import Change
 from trimtab.context.entries import Entry, Measurement, Request
-from trimtab.context.families import forgets_reasoning
+from trimtab.context.families import forgets_reasoning, moves_system_messages
 from trimtab.context.log import Log
-from trimtab.context.message import Message, Role
+from trimtab.context.message import Message, Role, Source
 from trimtab.context.prices import CachePrices, Model
 from trimtab.context.surface import Surface
 from trimtab.pruning.accounting.evidence import CacheEvidence
@@ -81,24 +81,21 @@ class PromptCache:
             return True
         return self._last is not None and self._has_expired(self._last.time, self._last.cache_ttl_s, now, model)
 
-    def hits(self, now: float | None, model: Model) -> Iterator[int]:
-        """The lengths at which the next request could hit, longest first. The last one is 0."""
-        if not self.is_cold(now, model):
-            longest = self.unchanged
-            if (start := self._forgettable_from(model)) is not None and start < longest:
-                ends_turn = any(message.role is Role.USER for message in self.surface.messages[start:])
-                longest = start if ends_turn else longest
-            if model.rewrites_lose_cache:
-                yield from [longest] if longest >= self.sent else []
-            elif model.caches_any_prefix:
-                yield from range(longest, 0, -1)
-            else:
-                for prefix in reversed(self._prefixes):
-                    if prefix.length <= longest and not self._has_expired(prefix.used_at, prefix.ttl_s, now, model):
-                        yield prefix.length
-                if longest and self.surface.messages[0].role is Role.SYSTEM:
-                    yield 1  # Clients give the system prompt a mark of its own.
+    def hits(self, now: float | None, model: Model, edited: Surface | None = None) -> Iterator[int]:
+        """The lengths at which the next request could hit, longest first. The last one is 0.
+
+        If that request will send an `edited` surface, the caller skips the lengths that hold an edit.
+        """
+        messages = (self.surface if edited is None else edited).messages
+        for length in () if self.is_cold(now, model) else self._entry_lengths(now, model):
+            is_before_reply = length >= len(messages) or messages[length].role is Role.ASSISTANT
+            if is_before_reply or _unmoved_length(messages, length, model) == length:
+                yield length
         yield 0
+
+    def unmoved_length(self, position: int, model: Model) -> int:
+        """How many messages keep their place in the request if a receipt or a fold is put at `position`."""
+        return _unmoved_length(self.surface.messages, position, model)
 
     def lost_from(self, position: int, model: Model) -> int:
         """Where the cache is lost from if a user's message, such as a receipt, is put at `position`.
@@ -107,6 +104,22 @@ class PromptCache:
         """
         start = self._forgettable_from(model)
         return position if start is None else min(start, position)
+
+    def _entry_lengths(self, now: float | None, model: Model) -> Iterator[int]:
+        longest = self.unchanged
+        if (start := self._forgettable_from(model)) is not None and start < longest:
+            ends_turn = any(message.role is Role.USER for message in self.surface.messages[start:])
+            longest = start if ends_turn else longest
+        if model.rewrites_lose_cache:
+            yield from [longest] if longest >= self.sent else []
+        elif model.caches_any_prefix:
+            yield from range(longest, 0, -1)
+        else:
+            for prefix in reversed(self._prefixes):
+                if prefix.length <= longest and not self._has_expired(prefix.used_at, prefix.ttl_s, now, model):
+                    yield prefix.length
+            if longest and self.surface.messages[0].role is Role.SYSTEM:
+                yield 1  # Clients give the system prompt a mark of its own.
 
     def _forgettable_from(self, model: Model) -> int | None:
         if self._turn_reasoning is None:
@@ -163,3 +176,14 @@ class PromptCache:
         # The model's lifetime is one that the requests ask for, unless a person has set another, which then holds.
         ttl_s = asked_ttl_s if asked_ttl_s and model.cache.ttl_s in self._asked_ttls_s else model.cache.ttl_s
         return now - used_at > self.evidence.corrected_ttl_s(ttl_s)
+
+
+def _unmoved_length(messages: Sequence[Message], position: int, model: Model) -> int:
+    """A system message that must stand right before a reply is sent behind a user's message at `position`."""
+    length = position
+    for at in reversed(range(position)) if moves_system_messages(model.name or "") else ():
+        if messages[at].role is Role.ASSISTANT:
+            break
+        if messages[at].role is Role.SYSTEM and messages[at].source is not Source.PROMPT:
+            length = at
+    return length
