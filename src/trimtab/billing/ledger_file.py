@@ -44,6 +44,7 @@ class LedgerRecord:
     derived: dict[str, tuple[str, bytes]] = field(default_factory=dict)
     is_new: bool = True  # It replaces all that the file has under its key.
     unsaved: set[str] = field(default_factory=set)
+    copied_from: str | None = None  # Its bills come from the record with this key, and are not saved if that has gone.
 
     def get(self, name: str, basis: str = "") -> bytes | None:
         known = self.derived.get(name)
@@ -82,12 +83,13 @@ class LedgerFile:
         """The redactions are read once the file is locked, so that none can come between that and the writing."""
         with self._transaction(writes=True) as database:
             clean = _cleaner(redactor())
-            replaced = [*removed, *(record.key for record in records if record.is_new)]
+            new = [record for record in records if record.is_new and not _is_forgotten(record, database)]
+            replaced = [*removed, *(record.key for record in new)]
             database.executemany("DELETE FROM sources WHERE key = ?", zip(replaced))
+            for record in new:
+                row = (record.key, clean(json.dumps(record.place).encode()), clean(record.bills))
+                database.execute("INSERT INTO sources VALUES (?, ?, ?)", row)
             for record in records:
-                if record.is_new:
-                    row = (record.key, clean(json.dumps(record.place).encode()), clean(record.bills))
-                    database.execute("INSERT INTO sources VALUES (?, ?, ?)", row)
                 for name in record.unsaved:
                     basis, value = record.derived[name]
                     database.execute(  # A source that was forgotten meanwhile stays forgotten.
@@ -155,6 +157,11 @@ class LedgerFile:
 
 def decode_bills(data: bytes) -> list[SessionBill]:
     return msgspec.json.decode(data, type=list[SessionBill])
+
+
+def _is_forgotten(record: LedgerRecord, database: sqlite3.Connection) -> bool:
+    query = "SELECT 1 FROM sources WHERE key = ?"
+    return record.copied_from is not None and not database.execute(query, [record.copied_from]).fetchone()
 
 
 def _format_of(database: sqlite3.Connection) -> int:

@@ -222,6 +222,24 @@ def test_a_report_that_is_still_open_does_not_bring_forgotten_rows_back(home):
     assert costs(home / "store.db") == {}
 
 
+@pytest.mark.parametrize("forgotten", ["a stored session", "an overwritten log"])
+def test_what_is_forgotten_while_a_report_reads_the_logs_stays_forgotten(home, tmp_path, forgotten):
+    stored_id, folder = store_request(home, None), tmp_path / "logs"
+    write(folder / "a.jsonl", conversation("old"))
+    run("report", folder, home / "store.db")
+    write(folder / "a.jsonl", conversation("newer", days_later=1))
+    write(folder / "b.jsonl", conversation("the largest, and so the first", days_later=2))
+    session_id = stored_id if forgotten == "a stored session" else "old"
+
+    def forget_once(done_bytes, total_bytes):
+        assert done_bytes == total_bytes or run("forget", session_id, "--yes").exit_code == 0
+
+    places = Places.of([folder, home / "store.db"], os.environ)
+    Ledger(places, os.environ, Settings(), may_fork=False).read(print, forget_once)
+
+    assert {stored_id, "old"} - costs(folder, home / "store.db").keys() == {session_id}
+
+
 @pytest.mark.parametrize("is_stored", [False, True])
 @pytest.mark.parametrize("has_root", [False, True])
 def test_a_fork_pays_for_its_own_requests_though_it_outlasts_its_own_fork(is_stored, has_root):

@@ -161,7 +161,8 @@ class Ledger:
     def _renewed_log(self, path: Path, record: LedgerRecord) -> Source:
         source = Source(record, reading_of(record), path)
         if earlier := self._records.get(record.key):
-            self._records |= {one.key: one for one in vanished(earlier, source, self.settings)}
+            for part in vanished(earlier, source, self.settings):
+                part.copied_from, self._records[part.key] = earlier.key, part
         self._records[record.key] = record
         return source
 
@@ -197,7 +198,7 @@ class Ledger:
                 self._remove(key)
                 continue
             if record.derived.keys() - {READING, DAYS}:  # The names of its files expire with a conversation.
-                record = self._records[key] = LedgerRecord(key, place, record.bills)
+                record = self._records[key] = LedgerRecord(key, place, record.bills, copied_from=key)
             sources.append(Source(record, reading_of(record)))
         return sources
 
