@@ -13,6 +13,7 @@ from tests.support.proxy import TRIMTAB, until
 from tests.support.viewing import json_lines, run, viewing
 from trimtab.context.usage import Usage
 from trimtab.past.file_states import file_state_of
+from trimtab.past.opencode_database import _copy
 
 
 @pytest.fixture
@@ -61,6 +62,23 @@ def test_a_command_that_ends_at_once_prints_all_and_leaves_no_copy_of_a_backup(c
     done = subprocess.run([*TRIMTAB, *command, "--json"], env=environ, capture_output=True, check=True)
 
     assert list(map(json.loads, done.stdout.splitlines())) == json_lines(*command) != []
+    assert not list(scratch.iterdir())
+
+
+def test_workers_search_two_backups_through_their_parents_copies(tmp_path, monkeypatch):
+    monkeypatch.setattr("trimtab.past.workers.PARALLEL_FROM_BYTES", 0)
+    monkeypatch.setattr(os, "cpu_count", lambda: 2)
+    (backups := tmp_path / "backups").mkdir()
+    for name in ("a", "b"):
+        with closing(opencode_database(original := tmp_path / f"{name}.db")) as database:
+            store_in_opencode(database, CONVERSATION, f"ses_{name}")
+            for suffix in ("", "-wal"):
+                shutil.copy(f"{original}{suffix}", backups / f"opencode-{name}.db{suffix}")
+    (scratch := tmp_path / "scratch").mkdir()
+    monkeypatch.setattr("tempfile.tempdir", str(scratch))
+
+    assert {hit["id"] for hit in json_lines("search", "完成", backups)} == {"ses_a", "ses_b"}
+    _copy.cache_clear()
     assert not list(scratch.iterdir())
 
 
