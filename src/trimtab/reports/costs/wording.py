@@ -124,6 +124,8 @@ ADVICE: dict[str, tuple[str, str]] = {
         "Their descriptions go out with every request. You can still call each by its name.",
     ),
 }
+# These follow the reason for one agent's advice, where its line to paste would look wrong without them.
+REMARKS = {"claude-code:long_context": "Claude Code compacts 33,000 tokens below the size that is set."}
 # These say where a line to paste goes.
 PLACES = {
     "file": "In %(file)s",
@@ -162,7 +164,7 @@ def advice_values(piece: advice.Advice) -> dict[str, str]:
 
 def advice_text(piece: advice.Advice) -> tuple[str, str]:
     action, reason = ADVICE[piece.code]
-    return action % advice_values(piece), (reason % advice_values(piece)).strip()
+    return action % advice_values(piece), f"{reason % advice_values(piece)} {REMARKS.get(piece.key, '')}".strip()
 
 
 def effect_sentence(effect: Effect) -> tuple[str, dict[str, str]]:
