@@ -28,7 +28,8 @@ CASES = [
 class Session:
     """The scripted model reads the files that are due, one in each step, and then ends the turn."""
 
-    def __init__(self):
+    def __init__(self, file_lines=120):
+        self.file_lines = file_lines
         self.client, self.due, self.requests, self.extra_tokens = None, [], [], 0
         self.before_reading = {}  # What the person does just before the model asks for a file, by its name.
         self.call_ids = ""  # With this, the model numbers its calls.
@@ -52,7 +53,7 @@ class Session:
     def run(self, args, *files):
         """Return the turn's last request."""
         for name in files:
-            (self.client.work / name).write_text(file_text(name) + "\n")
+            (self.client.work / name).write_text(file_text(name, self.file_lines) + "\n")
         self.due += files
         self.client.run_bare(args)
         return self.requests[-1]
