@@ -60,8 +60,7 @@ class Alignment:
         anchors |= self._repeated_prompt(old, new)
         while True:
             same, ahead, has_masked = dict[int, int](), dict[int, int](), False
-            matcher = SequenceMatcher(None, old, new, autojunk=len(new) > EXACT_MESSAGES)
-            for old_at, new_at, size in matcher.get_matching_blocks()[:-1]:
+            for old_at, new_at, size in self._matching_blocks(old, new):
                 block = dict(zip(range(new_at, new_at + size), range(old_at, old_at + size), strict=True))
                 if not anchors.isdisjoint(block):
                     same |= block
@@ -70,6 +69,15 @@ class Alignment:
                     new[new_at : new_at + size], has_masked = [b""] * size, True
             if not has_masked or anchors <= same.keys():
                 return same | ahead
+
+    def _matching_blocks(self, old: list[bytes], new: list[bytes]) -> list[tuple[int, int, int]]:
+        """Of equal copies the matcher takes the first. A compaction keeps the last, so it is matched from the end."""
+        order = -1 if self.summary_at >= 0 else 1
+        matcher = SequenceMatcher(None, old[::order], new[::order], autojunk=len(new) > EXACT_MESSAGES)
+        blocks = matcher.get_matching_blocks()[:-1]
+        if order > 0:
+            return [*blocks]
+        return [(len(old) - old_at - size, len(new) - new_at - size, size) for old_at, new_at, size in blocks]
 
     def _repeated_prompt(self, old: list[bytes], new: list[bytes]) -> set[int]:
         """After a refusal for length, OpenCode compacts and then sends the unanswered prompt again."""

@@ -76,4 +76,6 @@ def test_removals_from_a_fold_hold(removal, kind, model, next_model, forking, tm
         *preparations, going_on = client.compacting("Go on.")
         for args in preparations:
             run(args)
-        assert SUMMARY in run(going_on)
+        compacted = run(going_on)
+        # The last reply is kept, though a deleted one had the same words. Codex keeps no reply.
+        assert SUMMARY in compacted and (kind is Codex or '"Done."' in compacted)
