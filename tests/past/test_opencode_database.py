@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from tests.support.logs import CONVERSATION, Step, opencode, opencode_database, store_in_opencode, write
+from tests.support.logs import CONVERSATION, Step, claude_code, opencode, opencode_database, store_in_opencode, write
 from tests.support.proxy import TRIMTAB, until
 from tests.support.viewing import json_lines, run, viewing
 from trimtab.context.usage import Usage
@@ -142,3 +142,6 @@ def test_an_installed_agent_whose_sessions_are_not_read_is_named(path, tmp_path)
     assert all(
         text in said for text in ("sessions of OpenCode", "Upgrade OpenCode", "of Cursor", "events.jsonl: it is")
     )
+    write(tmp_path / ".claude" / "projects" / "shop" / "s.jsonl", claude_code(CONVERSATION))
+    with viewing() as viewer:
+        until(lambda: all(text in viewer.page() for text in ("sessions of Cursor", "events.jsonl: it is")))

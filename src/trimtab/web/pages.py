@@ -95,6 +95,7 @@ class Pages:
             "chosen": chosen,
             "searches_text": self._report is not None,
             "store_failure": store_failure(self._catalog),
+            "left_out": self._report.left_out if self._report else [],
             "page_size": PAGE_SESSIONS,
         }
         return self._render(request, "sessions.html", address, figures=figures, found=found, **values)

@@ -8,6 +8,7 @@ from trimtab.tools.status import PHRASES
 SPENT_ON, COST_BY = report_wording.KINDS, report_wording.COST_BY
 ADVICE_ACTIONS = {code: action for code, (action, _) in report_wording.ADVICE.items()}
 ADVICE_REASONS = {code: reason for code, (_, reason) in report_wording.ADVICE.items()}
+ADVICE_REMARKS = report_wording.REMARKS
 HEADLINE, PASTE_PLACES, EFFECTS = report_wording.HEADLINE, report_wording.PLACES, report_wording.EFFECTS
 PRUNING_REASONS = SENTENCES
 COMMAND_PHRASES = PHRASES  # DSH's /trimtab command shares the page's translations.
@@ -44,7 +45,7 @@ NOTICES = {
     "nothing_to_undo": "There is nothing to undo.",
     "nothing_to_revert": "This segment has not been edited.",
     "undo_unavailable": "An applied edit can be taken back only while its session is live.",
-    "session_not_live": "This session is not live, so only this page can change.",
+    "session_not_live": "trimtab only views this session, so only this page can change.",
     "branch_left": "The agent has left this branch, so that reaches the model only if the agent comes back.",
     "segment_not_found": "There is no such segment.",
     "segment_gone": "That segment has left the context.",

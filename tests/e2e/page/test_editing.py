@@ -160,7 +160,7 @@ def test_a_session_that_is_not_live_offers_only_previews(visitor):
     act(page, "seg-4", "delete")
     confirm(page)
     expect(page.locator("#previews")).to_contain_text(
-        visitor("This session is not live, and its log is never written.")
+        visitor("trimtab only views this session, and never writes its log.")
     )
     expect(page.locator("[data-do=setRealtime]")).to_have_count(0)
 

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from trimtab.context.redaction import Redaction
+from trimtab.past.agent_folders import unread_agents
 from trimtab.past.discovery import Places
 from trimtab.reports.costs.days import Filter
 from trimtab.reports.costs.detail_reading import read_details
@@ -47,6 +48,7 @@ class LiveReport:
         self.done_share = 0.0  # So much of the logs has been read for what each thing cost.
         self.is_reading = self.is_replaying = False
         self.read_at = 0.0  # The figures hold all that had happened by this Unix time.
+        self._left_out: list[str] = []
         self._starting = threading.Lock()
         self._stop_waiting = threading.Event()
         self._fresh_until = -math.inf
@@ -60,6 +62,11 @@ class LiveReport:
     def is_behind(self) -> bool:
         """Whether the proxy has had a request since the last reading."""
         return self.read_at < time.time() - self._idle_s()
+
+    @property
+    def left_out(self) -> list[str]:
+        """A sentence for each agent, log or store whose sessions the figures lack, with the reason."""
+        return list(map(self.ledger.redactor().text, self._left_out)) if self._left_out else []
 
     def refresh(self, *, with_details: bool = True) -> None:
         """Start to read what is new. The first call waits a moment, in which a few logs are read whole."""
@@ -94,8 +101,12 @@ class LiveReport:
     def _read(self) -> None:
         try:
             started = time.time()
-            # The list of sessions has named the files that fail.
-            self.ledger.read(lambda path, error: None, self._on_progress)
+            places = self.ledger.places
+            left_out = list(unread_agents(self.environ)) if places.has_logs and not places.paths else []
+            self.ledger.read(
+                lambda path, error: left_out.append(f"{path}: {error}." if path else str(error)), self._on_progress
+            )
+            self._left_out = left_out
             self.standings, self.read_at = Standings(self.ledger.sources), started
             file_states = [(source.record.key, source.reading.file_state) for source in self.ledger.sources]
             has_changed, self._file_states = file_states != self._file_states, file_states
