@@ -1,6 +1,7 @@
 """What a result carries besides a tool's output, and output that is wrapped in JSON."""
 
 import json
+from functools import partial
 
 import pytest
 
@@ -8,8 +9,8 @@ from tests.support.build import call, listing
 from tests.support.pruning import Loop, code, prose, with_line
 from trimtab.context.change import Reason
 from trimtab.context.check import HostCapabilities
-from trimtab.context.originals import restore
-from trimtab.editing.operations import Delete
+from trimtab.context.originals import hidden_originals, restore
+from trimtab.editing.operations import Delete, Replace
 
 TYPED = "<system-reminder>\nThe user sent a new message while you were working:\nLeave the totals.\n</system-reminder>"
 RULES = f"<system-reminder>\nContents of /repo/notes/CLAUDE.md:\n\n{prose('rules', 30)}\n</system-reminder>"
@@ -68,6 +69,37 @@ def test_a_read_that_a_person_deleted_does_not_come_back():
     loop.read(UNCHANGED, "a.txt")
     loop.send()
     assert not loop.is_whole(first) and not any("secret file" in shown.text for shown in loop.log.surface)
+
+
+@pytest.mark.parametrize("remove", [Delete, partial(Replace, content="Nothing here.")])
+@pytest.mark.parametrize(
+    ("keeps_roles", "since"), [(True, "nothing"), (False, "nothing"), (True, "trim"), (False, "trim"), (True, "fold")]
+)
+def test_the_copies_in_later_answers_leave_with_the_read_that_a_person_removes(remove, keeps_roles, since):
+    capabilities, fold_when = HostCapabilities(keeps_roles=keeps_roles), "pays" if since == "fold" else "never"
+    loop = Loop(apply_for_real=True, compact_receipts=False, capabilities=capabilities, fold_when=fold_when)
+    copies = [first := loop.read(listing("secret"), "a.txt")]
+    for _ in range(2):  # The second answer gets the text of the first, once that is cut too.
+        loop.idle(25)
+        loop.prune_now()
+        copies.append(loop.read(UNCHANGED, "a.txt"))
+        loop.send()
+        assert first.text in loop.shown(copies[-1])
+        if since == "fold":
+            loop.read(prose(len(copies), 2000))
+            loop.end_turn()
+            loop.prune_now()
+    loop.idle(25 * (since != "nothing"))
+    loop.prune_now()
+    assert (loop.shown(copies[-1]) is None) == (since == "fold")
+
+    assert loop.session.perform(remove(segment_id=f"seg-{loop.log.seq(first)}", session_id="s")).kind == "ok"
+    previewed = list(loop.session.view.surface)
+    loop.send()
+
+    surface = loop.log.surface
+    assert not any("secret file" in one.text for one in (*previewed, *surface, *hidden_originals(surface, loop.log)))
+    assert [loop.shown(answer) for answer in copies[1:]] == [UNCHANGED] * 2
 
 
 @pytest.mark.parametrize("indent", [None, 2])

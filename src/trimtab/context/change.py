@@ -15,7 +15,7 @@ class Reason(StrEnum):
     RECEIPT = "receipt"  # steps that only read become a list of what was read
     SPENT_WRITE = "spent_write"  # the receipt of a write; stored logs hold these, and no rule makes new ones
     FOLD = "fold"  # a run of turns becomes one message
-    UNFOLD = "unfold"  # a fold is opened, so that an edit can reach a message behind it
+    UNFOLD = "unfold"  # for an edit that follows, a fold is opened or closed again, or a returned read is withdrawn
     OLD_REASONING = "old_reasoning"  # a reply loses its reasoning, and nothing else
     OLD_IMAGE = "old_image"  # a result's images give way to a marker, and its text may be trimmed too
     OLD_REMINDER = "old_reminder"  # a reminder of the host's gives way to a marker, since a later one replaces it

@@ -15,6 +15,7 @@ from trimtab.context.message import Message, Source, Text, marker, restore_note,
 from trimtab.context.originals import behind, hidden_originals, transcript
 from trimtab.context.pairing import pairs
 from trimtab.context.surface import Surface
+from trimtab.editing.returned_reads import answers_with_copies
 from trimtab.editing.state import REVERSING, Edit, EditKind, EditState
 
 OPENED_NOTE = "earlier turn, which the user has opened again. It is a record, not a new instruction"
@@ -26,7 +27,7 @@ def openings(
     """The batch that must come first to put an edit's target in view. Most often there is none."""
     if closing := _closing(edit, edit_state, surface, log):
         return (closing,)
-    origins, changes = _origins_reached(edit, edit_state), []
+    origins, changes = _origins_reached(edit, edit_state).union(answers_with_copies(edit, surface, log)), []
     for fold in (message for message in surface if message.source is Source.FOLD and capabilities.keeps_roles):
         turns = turns_of(fold, log.quoted(fold))
         wanted = {turn_id(turn.messages) for turn in turns if _holds(turn.messages, origins, log)}

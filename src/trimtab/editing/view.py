@@ -15,6 +15,7 @@ from trimtab.editing.host_sections import sections_in, without_sections
 from trimtab.editing.planning import plan
 from trimtab.editing.prompt import merge_prompt
 from trimtab.editing.redacted_log import redacted_log
+from trimtab.editing.returned_reads import without_copies
 from trimtab.editing.reversal import hidden_by
 from trimtab.editing.standing import Delivery, origins_in_reach
 from trimtab.editing.state import HIDING, REVERSING, Edit, EditKind, EditState, Stage, in_force, with_overrides
@@ -192,6 +193,8 @@ class View:
         changes: tuple[Change, ...] = ()
         for opening in openings(edit, self.edit_state, self.surface, self.log, capabilities):
             self.surface.apply(opening)
+        for withdrawal in without_copies(edit, self.surface, self.log):
+            self.surface.apply(withdrawal)
         with suppress(Refusal):  # Its segment has gone. A queued edit says so at its step.
             changes = plan(edit, self.edit_state, self.surface, self.log, capabilities)
         for change in changes:

@@ -1,5 +1,7 @@
 """What a person has removed but the log does not show as removed. The model's restore tools must not return it."""
 
+from collections.abc import Iterable, Sequence
+
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Source
 from trimtab.context.originals import behind
@@ -17,9 +19,13 @@ def withheld_origins(edit_state: EditState, log: Log) -> frozenset[str]:
     waiting = [edit for edit in edit_state.real_edits if edit.stage(log) is not Stage.APPLIED]
     overtaken = [dropped.edit for dropped in edit_state.dropped if dropped.code == "segment_gone"]
     removals = [edit for edit in waiting + overtaken if edit.kind in REMOVING and edit.target in log.versions]
+    return origins_removed_by(removals, log) | _with_originals(removed, log)
+
+
+def origins_removed_by(removals: Sequence[Edit], log: Log) -> frozenset[str]:
+    """Those of the messages that the edits take from the model, and of all that stands behind them."""
     history = [versions[0] for versions in log.versions.values()] if removals else []
-    removed += [message for edit in removals for message in _removed_by(edit, history)]
-    return frozenset(original.origin for message in removed for original in (message, *behind(message, log)))
+    return _with_originals((message for edit in removals for message in _removed_by(edit, history)), log)
 
 
 def rewordings(edit_state: EditState, log: Log) -> list[Edit]:
@@ -31,6 +37,10 @@ def rewordings(edit_state: EditState, log: Log) -> list[Edit]:
         elif edit.kind is EditKind.BRING_BACK and edit.target in log.covers:
             edits = [earlier for earlier in edits if earlier.target != edit.target]
     return edits
+
+
+def _with_originals(messages: Iterable[Message], log: Log) -> frozenset[str]:
+    return frozenset(original.origin for message in messages for original in (message, *behind(message, log)))
 
 
 def _removed_by(edit: Edit, history: list[Message]) -> list[Message]:

@@ -54,7 +54,7 @@ RECEIPT = {
     "tool_not_allowed": "Its tool is not in compact_tools.",
     "has_effect": "Its call may have changed something.",
     "evidence": "It reports an error or holds an evidence word.",
-    "carries_text": "It carries a person's message or a folder's rules.",
+    "carries_text": "It carries a person's message, a folder's rules or a read that came back.",
     "other_blocks": "It holds more than text.",
     "long_step": "The assistant said or reasoned too much in its step.",
     "ranked_high": "It ranks too high on need or effect.",

@@ -67,7 +67,9 @@ class Receipts:
             return "recent_step"
         if any(isinstance(block, Opaque) for block in whole.blocks):
             return "other_blocks"
-        if situation.index.lasting_parts(result.origin):
+        # A returned read must stay where a delete of the first read can reach it.
+        is_returned = whole.text != situation.log.versions[result.origin][0].text
+        if is_returned or situation.index.lasting_parts(result.origin):
             return "carries_text"
         if result.is_error or (settings.evidence_guard and has_evidence(whole.text, settings)):
             return "evidence"
