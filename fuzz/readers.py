@@ -4,7 +4,8 @@ import json
 from pathlib import Path
 
 from tests.support.logs import CONVERSATION, WRITERS, claude_row, codex_row, codex_says, jsonl
-from trimtab.formats.logs.rows import Unreadable, zstd
+from trimtab.formats.logs.rows import zstd
+from trimtab.formats.logs.unreadable import Unreadable
 from trimtab.formats.markdown import document
 from trimtab.formats.wire import DIALECTS
 from trimtab.formats.wire.export import request_body

@@ -46,7 +46,8 @@ def delete(server, key, text, acknowledged):
 
 
 def converse(server, number, acknowledged):
-    key, name = f"sk-owner-{number % OWNERS}", f"o{number % OWNERS}c{number}x"
+    # The capital keeps a marker's id, which has only small letters and digits, from passing for such a name.
+    key, name = f"sk-owner-{number % OWNERS}", f"o{number % OWNERS}C{number}x"
     agent = PatientAgent(server, APIS[number % 3], f"Task {name}.", thread=f"t{number // OWNERS}", name=name)
     agent.key = key
     for step in range(STEPS):
@@ -61,7 +62,7 @@ def run(postgres, replica_count, disturb):
 
     def check(seen):
         status, reply = answer(seen)
-        names = set(re.findall(r"o(\d+)c\d+x", seen.text))
+        names = set(re.findall(r"o(\d+)C\d+x", seen.text))
         with lock:
             leaks.extend(text for text in tuple(acknowledged) if text in seen.text)
             leaks.extend([seen.refusal] if seen.refusal else [])
@@ -80,7 +81,7 @@ def run(postgres, replica_count, disturb):
             conversation.result()
         for owner in range(OWNERS):
             page = replicas[0].get("/ctm/view", Authorization=f"Bearer sk-owner-{owner}").data.decode()
-            assert set(re.findall(r"Task o(\d+)c", page)) == {str(owner)}
+            assert set(re.findall(r"Task o(\d+)C", page)) == {str(owner)}
     assert leaks == [] and len(acknowledged) >= CONVERSATIONS // 14
     return totals[1] / totals[2]
 
