@@ -47,7 +47,7 @@ def test_removals_from_a_fold_hold(removal, kind, model, next_model, forking, tm
             assert perform(page, "delete", segmentId=segments["private matter"]) == "deleted_queued"
             assert perform(page, "replace", segmentId=segments["first wording"], content=stand_in) == "replaced_queued"
         else:
-            page.edit("delete", " earlier turn")
+            page.edit("delete", "made by code and not by the user")
         perform(page, "redact", text=SECRET)
         sent = len(provider.seen)
 
