@@ -26,7 +26,10 @@ class Total(Struct, frozen=True, omit_defaults=True):
 
 
 class Row(Total, frozen=True):
-    """One paid request. A call that the provider made within it has a row of its own, which counts as no request."""
+    """One paid request, or the sum of several from `merged_rows`.
+
+    A call that the provider made within a request has a row of its own, which counts as no request.
+    """
 
     time: float | None = None
     model: str | None = None

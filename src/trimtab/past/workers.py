@@ -95,6 +95,7 @@ def _forked(work: Callable[[Task], bytes], tasks: Sequence[Task]) -> Iterator[It
 
 
 def _received(pipe: BinaryIO) -> bytes | None:
+    """None means that the worker has ended before it sent a whole result."""
     length = pipe.read(LENGTH_BYTES)
     result = pipe.read(int.from_bytes(length))
     return result if len(result).to_bytes(LENGTH_BYTES) == length else None

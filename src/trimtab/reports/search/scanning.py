@@ -36,8 +36,8 @@ class Scanner:
         self._rarest = _with_joined_escapes(terms[0]) if terms else ()
 
     def verdict(self, path: Path) -> bytes:
-        """It is empty if the log surely lacks the text."""
-        return b"?" * self._may_hold(path)
+        """It is empty if the log surely lacks the text. A worker process can send back only bytes."""
+        return b"maybe" if self._may_hold(path) else b""
 
     def _may_hold(self, path: Path) -> bool:
         """A log that cannot be scanned may hold anything."""
@@ -83,7 +83,9 @@ def _opened(path: Path) -> Iterator[BufferedIOBase]:
 def _with_joined_escapes(term: Spellings) -> Spellings:
     """Logs hold few escapes of any script, so a start that they share will do, and takes only one search."""
     start = os.path.commonprefix([one for one in term if one.startswith(b"\\")]) or b""  # noqa: RUF071
-    return (*(one for one in term if not one.startswith(start)), start) if start.rstrip(b"0")[2:] else term
+    if not start.removeprefix(b"\\u").strip(b"0"):  # The escapes of control characters start like this, and are common.
+        return term
+    return *(one for one in term if not one.startswith(start)), start
 
 
 def _scan(path: Path, terms: Sequence[Spellings], opening_lines: int = 0) -> Iterator[bytes]:
