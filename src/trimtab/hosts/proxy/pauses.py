@@ -10,7 +10,8 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
-THREAD_SWITCH_S = 0.001  # While a thread plans, the event loop waits at most this long each time that it has work.
+# While a thread plans, any other waits this long each time that it has work, which is some twenty times for one reply.
+THREAD_SWITCH_S = 0.0002
 IDLE_CHECK_S = 5
 YOUNG_OBJECTS, YOUNG_COLLECTIONS = 2000, 10
 # A full collection is due after this many collections of the middle generation. A server may never be idle.

@@ -268,12 +268,12 @@ class Proxy:
 
         def finish() -> None:
             exchange.finish(time.time(), read_reply(dialect, answer.data), accepted_at, shares_later=True)
+
+        def after_reply(finished: Future[None]) -> None:
+            finished.result()
+            self._on_ended(exchange)
             if exchange.awaits_person and not loop.is_closed():
                 loop.call_soon_threadsafe(loop.call_later, PAUSE_AFTER_S, after_pause)
-            self._on_ended(exchange)
-
-        def share_size(finished: Future[None]) -> None:
-            finished.result()
             exchange.share_size()
 
         def after_pause() -> None:
@@ -295,7 +295,7 @@ class Proxy:
         try:
             return await answer.relay(downstream, on_chunk)
         finally:  # This also runs when the client hangs up, as some do at the last event.
-            self._later(partial(share_size, finishing or self._later(finish)))
+            self._later(partial(after_reply, finishing or self._later(finish)))
 
     async def _send(self, sent: RawRequest, exchange: Exchange | None) -> Answer:
         headers, data = sent.headers, sent.data
