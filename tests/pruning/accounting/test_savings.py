@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 from msgspec import structs
 
-from tests.support.build import call, listing
+from tests.support.build import call, listing, person
 from tests.support.pruning import SHORT_CACHE, Loop, prose
 from tests.support.sizes import Conversation, without_reasoning
 from trimtab.context.entries import Measurement
@@ -111,6 +111,16 @@ def test_fetching_back_what_was_cut_is_counted_and_charged(tool, arguments, is_s
     assert saved.harm_tokens == pytest.approx(charge if any(harms) else 0)
 
 
+def test_reading_a_file_again_after_writing_it_is_no_harm():
+    talk, read = Conversation(), call("read", file_path="src/cart.py")
+    _, old = talk.step(made=read)
+    talk.step(made=call("edit", file_path="/work/src/cart.py", old_string="a", new_string="b"), output="ok")
+    talk.trim(old)
+    talk.step(made=call("read", file_path="src/cart.py"), output=old.text)
+    talk.step()
+    assert savings(talk.log, CLAUDE).repeats == 0
+
+
 def test_a_restore_that_returned_nothing_is_no_harm():
     talk = Conversation()
     _, old = talk.step()
@@ -159,6 +169,45 @@ def test_a_rewrite_is_not_charged_for_a_cache_that_the_provider_had_lost():
     talk.step(hit=talk.fixed // 4)
     saved = savings(talk.log, CLAUDE)
     assert (saved.resent_tokens, saved.net_tokens) == (0, pytest.approx(1.25 * freed, rel=0.03))
+
+
+def test_a_miss_that_leaves_only_the_fixed_start_is_a_miss_however_large_that_start_is():
+    talk = Conversation(fixed=60_000)
+    freed = talk.trim(talk.step()[1])
+    talk.step(6)
+    talk.step(hit=talk.fixed)
+    *_, warm, cold = savings(talk.log, CLAUDE).requests
+    assert (warm.net_tokens, cold.net_tokens) == pytest.approx((0.1 * freed, 1.25 * freed), rel=0.03)
+
+
+@pytest.mark.parametrize(
+    ("pause_s", "has_kept_prefix", "is_charged"), [(10, False, True), (400, False, False), (10, True, False)]
+)
+def test_a_miss_ahead_of_a_rewrite_is_charged_unless_it_has_another_cause(pause_s, has_kept_prefix, is_charged):
+    talk, model = Conversation(), replace(CLAUDE, cache=replace(SHORT_CACHE, ttl_s=3600))
+    talk.step(6)
+    for batch, hits in [("first", True)] * has_kept_prefix + [("second", False)]:
+        old = talk.step()[1]
+        before = talk.last_prompt
+        talk.step(2)
+        talk.trim(old, batch)
+        talk.step(hit=before if hits else talk.fixed, pause_s=pause_s)
+    assert bool(savings(talk.log, model).requests[-1].resent_tokens) == is_charged
+
+
+def test_where_the_provider_forgets_a_turns_reasoning_the_agent_alone_loses_that_turns_cache_too():
+    def saving_of_rewrite(model):
+        talk = Conversation(model=model)
+        _, old = talk.step(thinking=1)
+        talk.step(4, thinking=1)
+        turn_tokens = talk.last_prompt - talk.fixed
+        talk.log.append(person("Go on."))
+        talk.trim(old)
+        talk.step(hit=talk.fixed)
+        return savings(talk.log, replace(CLAUDE, name=model)).requests[-1].net_tokens, turn_tokens
+
+    (forgetting, turn_tokens), (keeping, _) = map(saving_of_rewrite, ["gpt-5.5", "gpt-5.6"])
+    assert forgetting - keeping == pytest.approx(1.15 * turn_tokens, rel=0.03)
 
 
 def trimmed_throughout(steps, kept_steps=0):

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from trimtab.context.change import PRUNING, Change, Reason
 from trimtab.context.compaction import new_summary
 from trimtab.context.entries import Request
+from trimtab.context.families import forgets_reasoning
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source
 from trimtab.context.prices import Model
@@ -30,6 +31,9 @@ class PredictedRequest(NamedTuple):
     pause_s: float
     resent_tokens: int | None  # None means that the request carried no rewrite.
     new_tokens: int  # These follow the last request's messages. They are only counted for a rewrite.
+    # A provider that forgets reasoning at a user's message loses the cache of the turn before. This is the size of that
+    # turn without pruning, and it too is only counted for a rewrite.
+    forgotten_tokens: int
     extends_last: bool
     follows_compaction: bool
     overlong_tokens: int  # See `SentPrompt`.
@@ -48,6 +52,7 @@ class PredictedRequest(NamedTuple):
             pause_s=failed.pause_s + self.pause_s,
             resent_tokens=rewritten.resent_tokens,
             new_tokens=rewritten.new_tokens,
+            forgotten_tokens=rewritten.forgotten_tokens,
             extends_last=failed.extends_last and self.extends_last,
             follows_compaction=failed.follows_compaction or self.follows_compaction,
             rewrites=failed.rewrites + self.rewrites,
@@ -72,10 +77,12 @@ class PruningEffects:
         self._fetched: set[str] = set()  # These are the origins of the results that fetched something back.
         self._pruning_batch: str | None = None
         self._last_reply_calls = self._overlong_tokens = 0
+        # These count the text from the running turn's first reasoning on, and the part of it that has been sent.
+        self._turn_tokens = self._sent_turn_tokens = 0
         self._start_request()
 
     def _start_request(self) -> None:
-        self._freed_tokens = self._unsent_tokens = self._fetched_tokens = 0
+        self._freed_tokens = self._unsent_tokens = self._fetched_tokens = self._ended_turn_tokens = 0
         self._harms: list[Harm] = []
         self._is_rewritten = self._has_compacted = False
 
@@ -101,6 +108,11 @@ class PruningEffects:
         return _Hidden(sum(one.text_tokens for one in found), sum(one.reasoning_tokens for one in found))
 
     def _add(self, message: Message) -> None:
+        if message.role is Role.USER:
+            self._ended_turn_tokens += self._sent_turn_tokens
+            self._turn_tokens = self._sent_turn_tokens = 0
+        elif self._turn_tokens or message.has_reasoning:
+            self._turn_tokens += round((message.tokens - message.reasoning_tokens) * self.scale)
         if message.role is Role.ASSISTANT:
             self._last_reply_calls = len(message.calls)
         elif message.role is Role.TOOL and (share := self._model.compaction_style.overlong_share(len(message.text))):
@@ -152,11 +164,14 @@ class PruningEffects:
             self._hides = {version: hidden._replace(reasoning_tokens=0) for version, hidden in self._hides.items()}
             self.hidden = self.hidden._replace(reasoning_tokens=0)
         is_cold = cache.is_cold(request.time, self._model) or index == 0
-        resent, new_tokens = None, 0
+        resent, new_tokens, forgotten_tokens = None, 0, 0
         last_time = self._log.requests[max(index - 1, 0)].request.time
         if self._is_rewritten:
             messages, hit = cache.surface.messages, next(cache.hits(request.time, self._model))
             resent, new_tokens = sum(self._size(*messages[hit : cache.sent])), sum(self._size(*messages[cache.sent :]))
+            if forgets_reasoning(request.model or self._model.name or "") or self._sizes.forgets_reasoning:
+                forgotten_tokens = self._ended_turn_tokens
+        self._sent_turn_tokens = self._turn_tokens
         if self._freed_tokens:
             self.batches[index] = self._freed_tokens - self._unsent_tokens
         prediction = PredictedRequest(
@@ -168,6 +183,7 @@ class PruningEffects:
             pause_s=request.time - last_time if request.time and last_time else 0,
             resent_tokens=resent,
             new_tokens=new_tokens,
+            forgotten_tokens=forgotten_tokens,
             extends_last=cache.unchanged >= cache.sent,
             follows_compaction=self._has_compacted,
             overlong_tokens=self._overlong_tokens,

@@ -15,6 +15,17 @@ MISSES_OF_SHORT_LIFE = 2  # A single miss after a pause may be chance.
 WHOLE_HIT_SHARE, MISS_SHARE = 0.9, 0.5  # These are shares of the conversation's part of the earlier prompt.
 
 
+def has_lost_own_part(hit_tokens: int, expected_tokens: int, start_tokens: int) -> bool:
+    """Other conversations may keep the fixed start warm, so only the part beyond it says whether this one's is gone."""
+    own_tokens = expected_tokens - start_tokens
+    return own_tokens >= MIN_CACHED_TOKENS and hit_tokens - start_tokens < MISS_SHARE * own_tokens
+
+
+def has_kept_own_part(hit_tokens: int, expected_tokens: int, start_tokens: int) -> bool:
+    own_tokens = expected_tokens - start_tokens
+    return own_tokens >= MIN_CACHED_TOKENS and hit_tokens - start_tokens >= WHOLE_HIT_SHARE * own_tokens
+
+
 class CacheEvidence:
     """Call `send` for each request, and then `measure` if its usage is known."""
 
@@ -47,13 +58,9 @@ class CacheEvidence:
         pause_s = self._pause_s or 0
         if pause_s < SHORTEST_TTL_S:
             self._quick_misses += not usage.cache_read
-        # Other conversations may keep the fixed start warm, so only a hit beyond it shows that this one's survived.
-        own_tokens, own_hit = expected - self._first_tokens, usage.cache_read - self._first_tokens
-        if own_tokens < MIN_CACHED_TOKENS:
-            return
-        if own_hit >= WHOLE_HIT_SHARE * own_tokens:
+        if has_kept_own_part(usage.cache_read, expected, self._first_tokens):
             self._longest_survived_s = max(self._longest_survived_s, pause_s)
-        elif own_hit < MISS_SHARE * own_tokens and pause_s >= SHORTEST_TTL_S:
+        elif has_lost_own_part(usage.cache_read, expected, self._first_tokens) and pause_s >= SHORTEST_TTL_S:
             insort(self._missed_pauses_s, pause_s)
 
     def corrected(self, prices: CachePrices) -> CachePrices:

@@ -2,10 +2,13 @@
 
 A restore is one. The other is a read or a command that is repeated after its result was cut, and that returns much the
 same text. A repeat that returns something else, such as tests that are run again after an edit, was needed anyway.
+So was a read of a file that the model has written since.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
+from pathlib import PurePosixPath
 
 from trimtab.context.calls import classify, is_restore
 from trimtab.context.change import PRUNING, Change
@@ -32,6 +35,7 @@ class HarmDetector:
         self._open_calls = OpenCalls()
         self._calls: dict[str, Call] = {}  # by the origin of the result
         self._cut: dict[str, dict[str, Message]] = {}  # The whole results that are cut now, by subject and origin.
+        self._reads = defaultdict[str, list[str]](list)  # These are the origins of the reads, by the file's name.
 
     def add(self, message: Message) -> Harm | None:
         """Whether a new message is a result that fetched back what was cut."""
@@ -43,6 +47,7 @@ class HarmDetector:
         if is_restore(call):
             is_empty = message.is_error or any(words in message.text[:OPENING_CHARS] for words in NOTHING_RESTORED)
             return None if is_empty else Harm.RESTORE
+        self._follow_files(message, call)
         for subject in _subjects(call) if self._cut else ():
             for cut in self._cut.get(subject, {}).values():
                 if _repeats(message.text, cut.text):
@@ -61,6 +66,15 @@ class HarmDetector:
             if result.origin in self._calls and (successor is None or len(successor.text) < len(result.text)):
                 for subject in _subjects(self._calls[result.origin]):
                     self._cut.setdefault(subject, {})[result.origin] = self._log.whole(result)
+
+    def _follow_files(self, result: Message, call: Call) -> None:
+        action = classify(call)
+        for path in () if result.is_error else action.written:
+            for origin in self._reads.pop(PurePosixPath(path).name, ()):
+                self._forget(origin)
+                self._calls.pop(origin, None)
+        for path in () if action.written else action.viewed:
+            self._reads[PurePosixPath(path).name].append(result.origin)
 
     def _forget(self, origin: str) -> None:
         for subject in _subjects(self._calls[origin]) if self._cut and origin in self._calls else ():

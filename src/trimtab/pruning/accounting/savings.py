@@ -19,14 +19,12 @@ from trimtab.context.sizes import Sizes
 from trimtab.context.turns import is_answer
 from trimtab.pruning.accounting.alone import AgentAlone, SentPrompt
 from trimtab.pruning.accounting.effects import PredictedRequest, PruningEffects
-from trimtab.pruning.accounting.evidence import SHORTEST_TTL_S
 from trimtab.pruning.accounting.harm import Harm
+from trimtab.pruning.accounting.outcome import CacheOutcome, of_continuation, of_rewrite
 
 NO_SAVING = Saving()
 MIN_TELLING_TOKENS = 1000  # A smaller batch is lost in the error of the estimates.
 MAX_SCALE_DRIFT = 0.03  # Within a turn, the log is read again once the learned scale has moved by this share.
-START_MISS_SHARE = 0.8  # The size of the fixed start is known more exactly.
-MISS_SHARE = 0.5  # A request that hit less than this share of the predicted tokens had lost its cache.
 
 
 class Savings(Saving, frozen=True):
@@ -47,6 +45,7 @@ class _Progress(NamedTuple):
     requests: tuple[Saving, ...] = ()
     missed: bool = False
     alone: AgentAlone = AgentAlone()
+    keeps_prefix: bool = False  # A rewrite was seen to keep the cache of all that stood before it.
     failed: PredictedRequest | None = None  # The requests since the last paid one failed, and this stands for them.
 
 
@@ -89,7 +88,7 @@ class SavingsTracker:
     def _extended(self, progress: _Progress, sizes: Sizes, stop: int, is_measured: bool) -> _Progress:
         """`progress` with the requests up to `stop`. Among measured requests, one without usage was not paid for."""
         fixed_tokens, savings = sizes.fixed_tokens(0), []
-        _, missed, alone, failed = progress
+        _, missed, alone, keeps_prefix, failed = progress
         for index in range(len(progress.requests), stop):
             if index in self._effects.batches and (verdict := self._has_missed(index)) is not None:
                 missed = verdict
@@ -98,43 +97,59 @@ class SavingsTracker:
             saving = NO_SAVING
             if not missed and not failed:
                 model = self._model_named(request.model) if request.model else self.model
-                saving, alone = self._price(index, prediction, model, sizes, alone, fixed_tokens)
+                start_tokens = fixed_tokens + self._shown_start_tokens(index, sizes)
+                outcome = self._cache_outcome(index, prediction, sizes, start_tokens, keeps_prefix=keeps_prefix)
+                keeps_prefix |= outcome.has_kept_prefix
+                saving, alone = self._price(index, prediction, model, sizes, alone, start_tokens, outcome)
             savings.append(saving)
-        return _Progress((*progress.requests, *savings), missed, alone, failed)
+        return _Progress((*progress.requests, *savings), missed, alone, keeps_prefix, failed)
+
+    def _shown_start_tokens(self, index: int, sizes: Sizes) -> int:
+        tools_tokens = self._log.requests[index].request.tools_tokens
+        return round((tools_tokens + sum(one.tokens for one in self._log.prompts[:1])) * sizes.scale)
+
+    def _cache_outcome(
+        self, index: int, prediction: PredictedRequest, sizes: Sizes, start_tokens: int, *, keeps_prefix: bool
+    ) -> CacheOutcome:
+        evidence, usage = self._effects.cache.evidence, self._log.requests[index].request.usage
+        is_cold = prediction.is_cold or evidence.never_caches
+        if evidence.has_cached and usage and usage.paid_input == sizes.prompt_tokens(index):
+            if prediction.resent_tokens is not None:
+                return of_rewrite(prediction, usage, start_tokens, keeps_prefix=keeps_prefix)
+            if prediction.extends_last and index and (before := sizes.prompt_tokens(index - 1)):
+                return of_continuation(usage, before, start_tokens)
+        return CacheOutcome(is_cold, 0 if is_cold else prediction.resent_tokens or 0)
 
     def _price(
-        self, index: int, prediction: PredictedRequest, model: Model, sizes: Sizes, alone: AgentAlone, fixed_tokens: int
+        self,
+        index: int,
+        prediction: PredictedRequest,
+        model: Model,
+        sizes: Sizes,
+        alone: AgentAlone,
+        fixed_tokens: int,
+        outcome: CacheOutcome,
     ) -> tuple[Saving, AgentAlone]:
         """Return the request's saving, and the agent alone after it."""
-        shown_start = self._log.requests[index].request.tools_tokens + sum(one.tokens for one in self._log.prompts[:1])
-        fixed = fixed_tokens + round(shown_start * sizes.scale)
-        cache, usage = self._effects.cache, self._log.requests[index].request.usage
-        prices, resent = cache.prices(model), prediction.resent_tokens or 0
-        is_lost_anyway = prediction.is_cold or cache.evidence.never_caches
-        if cache.evidence.has_cached and usage and usage.paid_input == sizes.prompt_tokens(index):
-            if prediction.resent_tokens is not None:
-                # No rewrite touches the fixed start, so where that has missed, the provider had lost the cache.
-                # Without any hit and without a pause, the client may simply have put no mark on that start.
-                has_missed = usage.cache_read < START_MISS_SHARE * fixed
-                is_lost_anyway |= has_missed and (usage.cache_read > 0 or prediction.pause_s >= SHORTEST_TTL_S)
-                resent = max(usage.prompt - usage.cache_read - prediction.new_tokens, 0)
-            elif prediction.extends_last and index and (before := sizes.prompt_tokens(index - 1)):
-                is_lost_anyway = usage.cache_read < MISS_SHARE * before
-        resent, tokens = 0 if is_lost_anyway else resent, sizes.estimated_prompt_tokens(index)
+        prices, tokens = self._effects.cache.prices(model), sizes.estimated_prompt_tokens(index)
+        is_lost_anyway, resent = outcome.is_lost_anyway, outcome.resent_tokens
         price = prices.write if is_lost_anyway else prices.hit
         harm = prediction.carried_tokens * price + prediction.fetched_tokens * (prices.write - price)
         harm += prediction.extra_requests * (tokens - prediction.fetched_tokens) * prices.hit
         sent = SentPrompt(
             tokens=tokens,
             unpruned_tokens=tokens + prediction.hidden_tokens - prediction.carried_tokens,
-            fixed_tokens=fixed,
+            fixed_tokens=fixed_tokens,
             kept_tokens=round(model.compaction_style.kept_tokens * sizes.scale),
             overlong_tokens=prediction.overlong_tokens,
             follows_compaction=prediction.follows_compaction,
             is_cold=is_lost_anyway,
         )
         alone = alone.after(sent, model, prices)
-        net = (prediction.hidden_tokens - alone.gone_tokens) * price - resent * (prices.write - prices.hit) - harm
+        own_tokens = max(alone.prompt_tokens - fixed_tokens - prediction.new_tokens, 0)
+        resent_alone = 0 if is_lost_anyway or alone.extra.cost else min(prediction.forgotten_tokens, own_tokens)
+        net = (prediction.hidden_tokens - alone.gone_tokens) * price - harm
+        net -= (resent - resent_alone) * (prices.write - prices.hit)
         saving = Saving(
             tokens=alone.prompt_tokens - tokens + alone.extra.tokens,
             resent_tokens=resent,
