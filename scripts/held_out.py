@@ -38,6 +38,7 @@ SCALED_TOGETHER = {
     "the cost of a need": ("need_written_tokens", "need_cached_tokens"),
     "the horizon": ("horizon_base", "horizon_per_step", "horizon_most"),
     "the size of a fold's excerpts": ("usual_excerpts_share", "usual_excerpts_tokens"),
+    "the worth that an excerpt needs": ("excerpt_worth",),
 }
 PRESENT = "the present constants"
 EARLIER = "no pruning, and an earlier compaction"

@@ -15,12 +15,12 @@ from trimtab.context.entries import Request
 from trimtab.context.log import Log
 from trimtab.context.message import Message, Role, Source
 from trimtab.context.turns import is_answer
-from trimtab.pruning.file_notices import is_file_notice
 from trimtab.pruning.index import Arrival, ResultIndex
 from trimtab.pruning.judge import folded, lines
 from trimtab.pruning.judge.evidence import Evidence, FactCache, Moment, words_of
 from trimtab.pruning.judge.features import FoldFeatures, ResultFeatures
 from trimtab.pruning.judge.split_text import SplitText
+from trimtab.pruning.notices import is_notice
 from trimtab.pruning.rules.fold_record import COMMAND_CHARS
 
 MIN_RESULTS = 25  # A session with fewer results is left out.
@@ -174,7 +174,7 @@ class _Sampler:
 def _kept_by_record(message: Message, index: ResultIndex) -> str:
     output = index.outputs.get(message.origin)
     if output is None:
-        is_kept = is_answer(message) or not (message.role is Role.ASSISTANT or is_file_notice(message))
+        is_kept = is_answer(message) or not (message.role is Role.ASSISTANT or is_notice(message))
         return message.text if is_kept else ""
     if output.action.kind is Kind.INSTRUCTIONS:
         return message.text

@@ -121,38 +121,6 @@ def test_a_fold_must_also_pay_for_the_system_message_that_it_moves(model, folds)
     assert any(change.reason is Reason.FOLD for change in loop.send()) == folds
 
 
-def changed(path, lines):
-    numbered = "\n".join(f"{n}\t{line}" for n, line in enumerate(lines.split("\n"), 1))
-    note = f"Note: {path} changed on disk since you last read it. Do not revert it."
-    return f"{note} Here are the relevant changes (shown with line numbers):\n{numbered}\n\n... [9 lines truncated] ..."
-
-
-@pytest.mark.parametrize("role", [Role.SYSTEM, Role.USER, Role.TOOL])
-def test_a_notice_that_a_file_changed_keeps_its_words_and_its_lines_are_judged_like_a_read(role):
-    loop, line = folding(), "def settle_invoice(invoice_total, rounding_mode):"
-    notices = [changed("totals.py", f"{line}\n{prose(seed, 3000)}") for seed in (1, 2)]
-    tagged = "\n\n".join(f"<system-reminder>\n{notice}\n</system-reminder>" for notice in notices)
-    loop.read(f"done\n{tagged}" if role is Role.TOOL else "done", "other.txt")
-    if role is not Role.TOOL:
-        text = tagged if role is Role.USER else "\n\n".join([*notices, "<total_tokens>9 tokens left</total_tokens>"])
-        loop.session.extend([message(role, Source.INJECTED, Text(text))])
-    fold = folded(loop)
-
-    assert len(loop.log.surface) == 5
-    assert fold.text.count("totals.py changed on disk since you last read it. Do not revert it.") == 1
-    assert f'Lines of "totals.py":\n```\n{line}' in fold.text
-    assert fold.tokens < 0.5 * sum(len(notice) for notice in notices) / 4
-
-
-@pytest.mark.parametrize("text", [changed("CLAUDE.md", "Use grams."), changed("a.py", "x") + "\n\nPlan mode is on."])
-def test_a_notice_that_holds_an_instruction_stays_whole(text):
-    loop, notice = folding(), message(Role.SYSTEM, Source.INJECTED, Text(text))
-    loop.idle(1)
-    loop.session.extend([notice])
-    folded(loop)
-    assert notice in loop.log.surface
-
-
 def test_each_fold_is_chosen_anew_from_the_originals_and_starts_as_the_last_one_did():
     loop, line = folding(), "def settle_invoice(invoice_total, rounding_mode):"
     loop.read(f"{prose(1, 30)}\n{line}\n{prose(2, 30)}", "totals.py")
@@ -254,7 +222,7 @@ def test_a_person_gets_the_fold_that_was_previewed_in_the_pause_whether_it_pays_
 def test_a_young_session_stakes_little_on_a_fold():
     loop = folding(cache=replace(SHORT_CACHE, write=2), never_prune_tools="none", min_chars_to_prune=10**9)
     loop.idle(30)
-    loop.step(*((call("read", file_path=f"{n}.py"), prose(n, 600)) for n in range(9)))
+    loop.step(*((call("read", file_path=f"{n}.py"), code(n, 600)) for n in range(9)))
     loop.end_turn()
     assert not loop.send()
     loop.idle(120)
@@ -284,6 +252,19 @@ def test_no_call_stays_without_its_bound_reasoning_and_no_result_goes_unseen():
         assert all(message.has_reasoning for message in loop.log.surface if message.calls)
         assert newest.text in loop.log.surface.messages[-1].text
     assert loop.pruned(Reason.FOLD)
+
+
+def test_with_full_trims_do_not_put_off_the_fold_past_the_turn_in_which_the_agent_would_have_compacted():
+    loop = at_the_agents_limit(compact_receipts=False)
+    loop.read(prose(0, 2200))
+    loop.idle(3)
+    assert [change.reason for change in loop.prune_now()] == [Reason.TRIM]
+    loop.read(prose(1, 1000))
+    loop.end_turn()
+    assert not loop.send()
+    loop.read(prose(2, 1200))
+    loop.end_turn()
+    assert [change.reason for change in loop.send()] == [Reason.FOLD] and loop.sizes[-2] < 35_000
 
 
 def test_the_agent_compacts_where_no_cut_is_deep_enough():

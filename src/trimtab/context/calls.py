@@ -65,6 +65,7 @@ _REPLACED_KEYS = ("old_string", "oldString", "old_str", "oldText")
 _REPLACING_KEYS = ("new_string", "newString", "new_str", "newText")
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "target_file", "file", "filename")
 _PATCHED = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\\"]+)")
+_TYPED_INPUT = re.compile(r"""\bchars"?\s*+:\s*+(?!""|'')""")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\\n]|\\["\\nt])*+")""")
 
 
@@ -107,6 +108,14 @@ def sets_plan(call: Call) -> bool:
 def is_task_update(call: Call) -> bool:
     """Claude Code builds its list of tasks from many such calls."""
     return tool_key(call.name) in ("taskcreate", "taskupdate")
+
+
+def only_waits(call: Call) -> bool:
+    """Whether it asks for more output of a command that is running, and types nothing into it."""
+    name = tool_key(call.name)
+    if name == "writestdin" or (name == "exec" and "tools.write_stdin(" in call.arguments):
+        return not commands_of(call) and not _TYPED_INPUT.search(call.arguments.replace('\\"', '"'))
+    return name in ("wait", "bashoutput", "joboutput")
 
 
 def commands_of(call: Call) -> list[str]:

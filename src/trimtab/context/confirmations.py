@@ -16,6 +16,7 @@ _WORDINGS = (
     r"(?: \(file state is current in your context — no need to Read it back\))?",
     r"Todos have been modified successfully\. Ensure that you continue to use the todo list to track your progress\. "
     r"Please proceed with the current tasks if applicable",
+    r"\(Bash completed with no output\)",
     # Codex answers in these ways.
     rf"(?:Exit code: 0\nWall time: [\d.]+ seconds\nOutput:\n)?"
     rf"Success\. Updated the following files:(?:\n[AM] {_PATH})+",

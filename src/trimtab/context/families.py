@@ -55,6 +55,15 @@ def moves_system_messages(model: str) -> bool:
     return bool(_CLAUDE.search(model.lower()))
 
 
+def keeps_its_way_of_editing(model: str) -> bool:
+    """Whether a model that has edited from memory in a session goes on doing so.
+
+    In public logs Claude does. GPT's quotes of old lines come in bursts that its past does not predict, and other
+    models were not measured.
+    """
+    return bool(_CLAUDE.search(model.lower()))
+
+
 def needs_reply_after_results(model: str) -> bool:
     """Mistral refuses a user's message that comes right after a tool's result."""
     return bool(_MISTRAL.search(model.lower()))

@@ -35,7 +35,8 @@ class RewriteCosts:
         self.is_cold = cache.is_cold(situation.input.now, situation.input.model)
         hit = max(prices.hit, MIN_HIT_PRICE)
         self._write_cost, self._premium = prices.write, max(prices.write - prices.hit, 0)
-        repayment_requests = self._premium / hit  # Freeing a token for so many requests repays rewriting one.
+        # Freeing a token for so many requests repays rewriting one.
+        self.repayment_requests = repayment_requests = self._premium / hit
         # Where hits are very cheap, only a long session repays a rewrite, and the usual cap would rule that out.
         longest = max(policy.horizon_most, policy.repayment_horizons * repayment_requests)
         horizon = min(policy.horizon_base + policy.horizon_per_step * situation.step, longest)
@@ -43,13 +44,16 @@ class RewriteCosts:
         if cache.longest_pause_s > prices.ttl_s:
             horizon *= policy.pausing_share
         self._read_cost = _before_limit(horizon, situation) * prices.hit
+        is_quick = repayment_requests < policy.quick_repayment_requests
+        self._margin = policy.quick_cost_margin if is_quick else policy.cost_margin
         self.need_cost = policy.need_written_tokens * prices.write + policy.need_cached_tokens * hit
         if prices.write > 1:
             line_horizon = min(policy.line_horizon, policy.line_repayments * repayment_requests)
+            share = 1 if situation.settings.fold_when == "pays" else policy.lasting_trim_price_share
         else:
-            line_horizon = max(policy.short_line_horizon, policy.short_line_repayments * repayment_requests)
+            line_horizon, share = max(policy.short_line_horizon, policy.short_line_repayments * repayment_requests), 1
         # This is what keeping one token costs, as a share of the cost of one need.
-        self.price = (prices.write + line_horizon * hit) / self.need_cost
+        self.price = share * (prices.write + line_horizon * hit) / self.need_cost
 
     def fold_pays(self, freed_tokens: float, rewritten_tokens: float) -> bool:
         """`rewritten_tokens` were in the cache or are new, and must be written."""
@@ -58,7 +62,7 @@ class RewriteCosts:
         cost = policy.fold_cost_margin * lost_cache + policy.fold_risk_tokens
         if freed_tokens < policy.min_fold_tokens or saved < cost:
             return False
-        return lost_cache - freed_tokens * prices.hit <= self._largest_stake
+        return lost_cache - freed_tokens * prices.hit <= policy.fold_stake_share * self._bill
 
     def tokens_lost_ahead(self, fold_start: int) -> int:
         """What a fold loses of the cache ahead of itself, because it moves a system message."""
@@ -100,7 +104,7 @@ class RewriteCosts:
                 freed += sizes.reasoning_tokens(message)
             premium = self._premium if at < cached else 0
             gain += freed * (self._write_cost + self._read_cost) - risk * self.need_cost
-            gain -= premium * (policy.cost_margin * (sizes.tokens(message) - freed) + freed)
+            gain -= premium * (self._margin * (sizes.tokens(message) - freed) + freed)
             stake += premium * sizes.tokens(message) - freed * self._write_cost
             least_gain = best.gain_tokens if best else policy.min_gain_tokens
             # Bound reasoning cannot be left out in the middle, so a rewrite that takes any starts before all of it.
@@ -109,21 +113,21 @@ class RewriteCosts:
                 while hit > (cache.unmoved_length(at, model) if is_receipt else at):
                     hit = next(hits, 0)
                 resent = sizes.total(messages[hit : min(at, cached)])
-                net = gain - resent * policy.cost_margin * self._premium
-                if net > least_gain and (is_guess or stake + resent * self._premium <= self._largest_stake):
+                net = gain - resent * self._margin * self._premium
+                if net > least_gain and (is_guess or stake + resent * self._premium <= policy.stake_share * self._bill):
                     best = Rewrite(at, net)
         return best
 
     @cached_property
-    def _largest_stake(self) -> float:
-        """The session may end right after a batch, so one may add only a small share to the bill so far."""
+    def _bill(self) -> float:
+        """About what the session has cost so far."""
         log, prices = self._situation.log, self.prices
         prompts = sum(sent.request.usage.prompt if sent.request.usage else sent.surface_tokens for sent in log.requests)
         written = (
             sum(arrival.message.tokens for arrival in self._situation.index.arrivals) * self._situation.sizes.scale
         )
         output = log.usage.output * output_price(self._situation.input.model)
-        return self._policy.stake_share * (prompts * prices.hit + written * self._premium + output)
+        return prompts * prices.hit + written * self._premium + output
 
 
 def _before_limit(horizon: float, situation: Situation) -> float:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from trimtab.context.compaction import KEPT_TOKENS, SUMMARY_TOKENS, output_price
-from trimtab.context.message import Message, Role
+from trimtab.context.message import Message, Role, Source
 from trimtab.pruning import pressure
 from trimtab.pruning.costs import RewriteCosts
 from trimtab.pruning.planner import CutPlanner
@@ -29,9 +29,25 @@ def profitable_fold(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
         rewritten = 0 if costs.is_cold else size_tokens - fold.cached_tokens + other_tokens
         return costs.fold_pays(fold.hidden_tokens - size_tokens, rewritten)
 
-    # The judge may want to keep more than was guessed, and then the fold waits.
-    cut = fold.cut(budget_tokens) if pays(fold.guessed_tokens(budget_tokens)) else None
+    # Each test is dearer than the one before it. The judge may want to keep more than was guessed.
+    excerpts_tokens = fold.guessed_excerpts_tokens(budget_tokens)
+    if not pays(fold.cached_tokens + excerpts_tokens) or not pays(fold.record_tokens + excerpts_tokens):
+        return ()
+    cut = fold.cut(budget_tokens)
     return _batch(planner, cut) if cut and pays(fold.hidden_tokens - cut.freed_tokens) else ()
+
+
+def overdue_fold(planner: CutPlanner, costs: RewriteCosts, used_tokens: int) -> Sequence[Cut]:
+    """With `full`, the fold of the finished turns once only the shallow cuts keep the agent from compacting.
+
+    The agent alone would have a small prompt by now, so each further request near the limit would be a loss.
+    """
+    situation, threshold = planner.situation, planner.situation.input.model.compacts_at_tokens
+    if situation.settings.fold_when != "full" or not situation.starts_turn or threshold is None:
+        return ()
+    if used_tokens + _shallowly_cut_tokens(situation) < threshold:
+        return ()
+    return fold_to_free(planner, costs, pressure.lasting_goal(situation, used_tokens, min(used_tokens, threshold)))
 
 
 def requested_fold(planner: CutPlanner) -> Sequence[Cut]:
@@ -67,6 +83,14 @@ def last_resort_fold(planner: CutPlanner) -> Sequence[Cut]:
 def _batch(planner: CutPlanner, cut: Cut | None) -> Sequence[Cut]:
     cuts = planner.with_reasoning([cut], cut.start) if cut else ()
     return cuts if freed_tokens(cuts) > 0 else ()
+
+
+def _shallowly_cut_tokens(situation: Situation) -> int:
+    """What trims, receipts and dropped reasoning have freed outside the folds."""
+    log, sizes = situation.log, situation.sizes
+    shown = [message for message in situation.messages if message.source is not Source.FOLD]
+    uncut = (log.versions[one.origin][0] if one.source is Source.MODEL else one for one in log.originals(shown))
+    return sizes.total(uncut) - sizes.total(shown)
 
 
 def _budget_tokens(situation: Situation) -> float:

@@ -20,7 +20,9 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     # its cost does, so the guess above would only add noise here.
     line_horizon: float = 45
     # Where a rewrite is soon repaid, the next one comes sooner. So that number is at most this many repayments.
-    line_repayments: float = 2.1
+    line_repayments: float = 0.9
+    # A fold chooses anew among the lines that trims hid. Where folds are rare, keeping a line costs this share.
+    lasting_trim_price_share: float = 0.55
     # Where writing the cache costs no more than uncached input, rewrites are frequent. A doubtful line can then wait
     # for a later batch, and is weighed against only this many requests, or this share of those that repay a rewrite.
     short_line_horizon: float = 10
@@ -32,8 +34,13 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
 
     # A saving is a guess, the lost cache is certain, and a later batch cuts more. So the lost cache counts this often.
     cost_margin: float = 2
+    # Where a rewrite is repaid within so many requests, as on GPT, less of its saving is in doubt.
+    quick_repayment_requests: float = 10
+    quick_cost_margin: float = 1.5
     min_gain_tokens: float = 3000
-    stake_share: float = 0.07  # The cache that a batch or a fold loses costs at most this share of the bill so far.
+    # The session may end right after a batch, so the cache that one loses costs at most this share of the bill so far.
+    stake_share: float = 0.06
+    fold_stake_share: float = 0.07
     steps_between_rewrites: int = 5  # This does not hold when the cache is cold or the window is full.
 
     # Before any line is scored, a cut is expected to free this share of a result.
@@ -55,12 +62,12 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     # A fold's excerpts take no more than so many tokens and this share of the limit, and likewise its answers.
     excerpts_tokens: float = 50_000
     excerpts_share: float = 0.2
-    answers_tokens: float = 8_000
+    answers_tokens: float = 6_000
     answers_share: float = 0.06
-    # Excerpts usually take this share of the originals, up to so many tokens. The more history, the more is needed.
-    usual_excerpts_share: float = 0.17
+    most_excerpts_share: float = 0.45  # Excerpts also take no more than this share of the originals.
+    guessed_excerpts_share: float = 0.05  # This share is assumed until the lines are scored.
+    excerpt_worth: float = 3e-5  # A token of an excerpt must spare this many needs.
+    # Where the chances are not calibrated to the session, the best also fill this share of the originals, up to so many
+    # tokens. The more history, the more is needed.
+    usual_excerpts_share: float = 0.22
     usual_excerpts_tokens: float = 40_000
-    most_excerpts_share: float = 0.4
-    # A token of an excerpt must spare this many needs, and beyond that usual size it must spare more.
-    least_excerpt_worth: float = 1e-6
-    extra_excerpt_worth: float = 3.5e-5

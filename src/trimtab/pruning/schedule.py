@@ -12,6 +12,7 @@ from trimtab.pruning.situation import Situation
 
 LOOK_BACK_MESSAGES = 600  # A rewrite of a warm cache starts no further back than this.
 LOOK_GROWTH = 1.15
+SLOW_REPAYMENT_REQUESTS = 25
 
 
 class Decision(NamedTuple):
@@ -31,9 +32,12 @@ def decide(planner: CutPlanner, added_tokens: int = 0) -> Decision:
     # An expired cache is a rare chance. Without any cache there is no hurry, and scoring at each step would be slow.
     has_expired = costs.is_cold and not situation.index.cache.evidence.never_caches
     may_fold = has_expired or (situation.starts_turn and not situation.index.has_fresh_edit)
-    cuts = folding.profitable_fold(planner, costs) if may_fold and not situation.input.refused_tokens else ()
+    may_fold &= not situation.input.refused_tokens
+    cuts = folding.profitable_fold(planner, costs) if may_fold else ()
     if cuts and used - freed_tokens(cuts) + situation.size.margin_tokens <= (ceiling or math.inf):
         return Decision(cuts, "cache_cold" if costs.is_cold else "turn_ended")
+    if may_fold and (cuts := folding.overdue_fold(planner, costs, used)):
+        return Decision(cuts, "over_window")
     is_full = ceiling is not None and used + situation.size.margin_tokens > ceiling
     if is_full or situation.input.refused_tokens:
         if cuts := cuts_at_limit(planner, costs, used):
@@ -48,7 +52,7 @@ def decide(planner: CutPlanner, added_tokens: int = 0) -> Decision:
         return Decision((), "too_soon")
     if limit is not None and used > limit and not is_full and (cuts := cuts_over_limit(planner, costs, used, limit)):
         return Decision(cuts, "over_limit")
-    if (has_expired or _is_worth_a_look(situation)) and (cuts := profitable_cuts(planner, costs)):
+    if (has_expired or _is_worth_a_look(situation, costs)) and (cuts := profitable_cuts(planner, costs)):
         return Decision(cuts, "cache_cold" if costs.is_cold else "pays")
     return Decision((), "turn_running" if planner.first_changeable else _why_not(situation, used, limit, is_full))
 
@@ -98,18 +102,21 @@ def _why_not(situation: Situation, used: int, limit: int | None, is_full: bool) 
     return "would_not_pay" if _settled_output_tokens(situation, situation.step) else "too_early"
 
 
-def _is_worth_a_look(situation: Situation) -> bool:
+def _is_worth_a_look(situation: Situation, costs: RewriteCosts) -> bool:
     """Scoring is costly, and a batch that did not pay a step ago seldom pays now.
 
     So trimtab looks again only when the steps since the last rewrite, or the output in them, have grown by a share.
+    Where a rewrite takes long to repay, a short delay costs little, and only every few steps count.
     """
     if not situation.is_ordinary_step:
         return True
-    last_rewrite = situation.index.rewrite_step or 0
+    last_rewrite, first_look = situation.index.rewrite_step or 0, situation.policy.steps_between_rewrites
     steps, before = situation.step - last_rewrite, _settled_output_tokens(situation, last_rewrite)
-    tokens, earlier_tokens = (_settled_output_tokens(situation, situation.step - back) - before for back in (0, 1))
-    has_grown = _level(steps) > _level(steps - 1) or _level(tokens) > _level(earlier_tokens)
-    return has_grown or steps == situation.policy.steps_between_rewrites
+    stride = max(first_look, 1) if costs.repayment_requests > SLOW_REPAYMENT_REQUESTS else 1
+    if (steps - first_look) % stride:
+        return False
+    tokens, earlier = (_settled_output_tokens(situation, situation.step - back) - before for back in (0, stride))
+    return _level(steps) > _level(steps - stride) or _level(tokens) > _level(earlier) or steps == first_look
 
 
 def _settled_output_tokens(situation: Situation, step: int) -> int:

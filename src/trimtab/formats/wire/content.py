@@ -32,6 +32,10 @@ INJECTED_OPENINGS = (
     "<user_instructions>",
     "<turn_aborted>",
     "<skill>",
+    "<permissions instructions>",
+    "<task-notification>",
+    "[SYSTEM NOTIFICATION - NOT USER INPUT]",
+    "<subagent_notification>",
     "# AGENTS.md instructions",
 )
 SUMMARY_QUESTION = "What did we do so far?"  # OpenCode asks this, and gives the summary as the reply.

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from trimtab.context.calls import argument_text
 from trimtab.context.message import Message, Role, Source
 from trimtab.pruning.index import Arrival, ResultIndex
-from trimtab.pruning.judge import lines
+from trimtab.pruning.judge import lines, old_quotes
 from trimtab.pruning.judge.split_text import SplitText
 
 RECENT_CHARS = 800_000  # Only this much of the newest history is read, which bounds the cost of any batch.
@@ -83,6 +83,7 @@ class Evidence:
         self.first_steps: dict[str, int] = {}
         self._count_arrivals(recent, cache)
         self._find_holders(range(self.first_number, moment.arrivals), cache, chain(cuttable, lasting))
+        self._recent, self._cache = recent, cache
         cache.forget_others()
 
         self.turn = recent[-1].turn if recent else 0
@@ -101,6 +102,9 @@ class Evidence:
     def for_trims(cls, index: ResultIndex, moment: Moment, cache: FactCache) -> "Evidence":
         results = [message for message in index.log.surface if message.role is Role.TOOL]
         return cls(index, moment, cache, results, [one for one in index.log.surface if one.role is not Role.TOOL])
+
+    def old_quote_rate(self) -> float:
+        return old_quotes.relative_rate(self._recent, self._cache.facts)
 
     def _count_arrivals(self, recent: Sequence[Arrival], cache: FactCache) -> None:
         for arrival in reversed(recent):

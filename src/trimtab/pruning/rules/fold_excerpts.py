@@ -9,13 +9,12 @@ from trimtab.context.call_text import describe, start_of
 from trimtab.context.calls import commands_of
 from trimtab.context.originals import fenced
 from trimtab.context.tokens import estimate_tokens
-from trimtab.pruning.judge import lines
 from trimtab.pruning.judge.folded import FoldedText, FoldScores
-from trimtab.pruning.policy import Policy
 from trimtab.pruning.rules.excerpts import SHORT_MARKER
-from trimtab.pruning.rules.line_numbers import NumberedRead, numbered_read
+from trimtab.pruning.rules.line_numbers import as_in_file, numbered_read
 
 LINE_TOKENS, NAME_TOKENS = 1, 1  # A line costs this much for its break and a gap, and a name for its many short parts.
+LEAST_WORTH = 1e-6  # A token must spare this many needs even where there is room.
 HEADING_CHARS = 60
 HEADING_TOKENS = 20
 
@@ -29,13 +28,16 @@ class _Candidate(NamedTuple):
     lead: Sequence[str] = ()
 
 
-def excerpts(scores: FoldScores, usual_tokens: float, budget_tokens: float, policy: Policy, scale: float) -> str:
-    """`scale` is the provider's tokens, in which the sizes are given, per estimated token."""
+def excerpts(scores: FoldScores, usual_tokens: float, budget_tokens: float, extra_worth: float, scale: float) -> str:
+    """Beyond `usual_tokens`, each token must spare `extra_worth` needs.
+
+    `scale` is the provider's tokens, in which the sizes are given, per estimated token.
+    """
     headings = [_heading(folded) for folded, _ in scores.lines]
     chosen, used_tokens = defaultdict[str, list[_Candidate]](list), 0.0
     for candidate in sorted(_candidates(scores), key=lambda candidate: -candidate.worth_per_token):
-        is_extra = used_tokens > usual_tokens
-        if candidate.worth_per_token / scale < (policy.extra_excerpt_worth if is_extra else policy.least_excerpt_worth):
+        is_extra = used_tokens >= usual_tokens
+        if candidate.worth_per_token / scale < (extra_worth if is_extra else LEAST_WORTH):
             break
         heading = "" if candidate.source is None else headings[candidate.source]
         tokens = scale * (candidate.tokens + (0 if heading in chosen else HEADING_TOKENS))
@@ -58,16 +60,9 @@ def _candidates(scores: FoldScores) -> Iterator[_Candidate]:
     for source, (folded, found) in enumerate(scores.lines):
         read = numbered_read(folded.text) if folded.output.action.viewed and not folded.is_written else None
         for line in found:
-            text, lead = _as_in_file(line.piece, read), [_as_in_file(piece, read) for piece in line.lead]
+            text, lead = as_in_file(line.piece, read), [as_in_file(piece, read) for piece in line.lead]
             tokens = estimate_tokens(text) + LINE_TOKENS
             yield _Candidate(line.worth / tokens, tokens, text, source, line.at, lead)
-
-
-def _as_in_file(piece: str, read: NumberedRead | None) -> str:
-    """Later edits have moved the lines, so the numbers that a read put before them are left out."""
-    text = lines.unescaped(piece).removesuffix("\n")
-    number = read.number.match(text) if read else None
-    return text[number.end() :] if number else text
 
 
 def _heading(folded: FoldedText) -> str:

@@ -10,17 +10,27 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from trimtab.context.call_text import counted, describe, start_of
-from trimtab.context.calls import Kind, argument_text, commands_of, is_task_update, sets_plan, tool_key, tool_keys
+from trimtab.context.calls import (
+    Kind,
+    argument_text,
+    commands_of,
+    is_task_update,
+    only_waits,
+    sets_plan,
+    tool_key,
+    tool_keys,
+)
 from trimtab.context.carriers import CarriedKind, carried_parts
 from trimtab.context.confirmations import only_confirms
 from trimtab.context.folds import FoldedTurn, is_replaceable, turn_id
-from trimtab.context.message import Block, Message, Opaque, Role, Source, Text, marker
+from trimtab.context.message import Block, Call, Message, Opaque, Role, Source, Text, marker
 from trimtab.context.originals import fenced
 from trimtab.context.preamble import preamble_of
 from trimtab.context.tokens import estimate_tokens
 from trimtab.context.turns import is_answer, split_turns
-from trimtab.pruning.file_notices import is_file_notice, notices_in, split_notices
 from trimtab.pruning.index import Output
+from trimtab.pruning.notices import is_notice, notices_in, split_notices
+from trimtab.pruning.rules.repeated_passages import QuotedPassages
 from trimtab.pruning.situation import Situation
 
 COMMAND_CHARS, RESULT_CHARS = 80, 60
@@ -45,12 +55,12 @@ def record(covered: Sequence[Message], situation: Situation, answers_tokens: flo
     ]
 
 
-def is_quoted_whole(message: Message, situation: Situation) -> bool:
+def _is_quoted_whole(message: Message, situation: Situation) -> bool:
     """Whether a record keeps all of a message's text, however old it is."""
     if message.origin in situation.input.pins:
         return True
     if message.role is Role.USER:
-        return message.source is not Source.RECEIPT and not is_replaceable(message) and not is_file_notice(message)
+        return message.source is not Source.RECEIPT and not is_replaceable(message) and not is_notice(message)
     output = situation.index.outputs.get(message.origin)
     if output is None or output.call is None:
         return False
@@ -78,6 +88,7 @@ class _TurnWriter:
         self._situation = situation
         self._note = f"; {situation.note}"  # Only the first marker says how to get an original back.
         self._quoted = {""}
+        self._passages = QuotedPassages()
         self._written: set[str] = set()
         self._latest_injected: dict[str, str] = {}  # by opening
 
@@ -88,7 +99,7 @@ class _TurnWriter:
         self._note = ""
         attached: list[Block] = []
         for message in turn:
-            if message is not answer and is_quoted_whole(message, situation):
+            if message is not answer and _is_quoted_whole(message, situation):
                 lines += self._whole(message)
                 others = [
                     block for block in message.blocks if type(block) is Opaque and message.role is not Role.ASSISTANT
@@ -96,7 +107,7 @@ class _TurnWriter:
                 lines += (f"(One {block.kind} came with it, and follows this turn's text.)" for block in others)
                 attached += others
             else:
-                lines += [*self._carried(message), *self._file_notices(message)]
+                lines += [*self._carried(message), *self._notices(message)]
         lines += [*self._writes(turn, is_old=is_old), *([] if is_old else [commands])]
         if answer and answer.text:
             is_hidden = is_old and answer.origin not in situation.input.pins
@@ -114,7 +125,7 @@ class _TurnWriter:
             action, call, has_failed = output.action, output.call, _has_failed(result)
             if call is None or action.kind in (Kind.EDIT, Kind.RESTORE) or sets_plan(call) or is_task_update(call):
                 continue
-            is_quiet = action.reads_only or action.kind not in (Kind.RUN, Kind.OTHER, Kind.REPORT)
+            is_quiet = action.reads_only or only_waits(call) or action.kind not in (Kind.RUN, Kind.OTHER, Kind.REPORT)
             if has_failed or action.written or not is_quiet:
                 command = "; ".join(commands_of(call)) if action.kind is not Kind.OTHER else ""
                 text = start_of(command, COMMAND_CHARS) if command else describe(call, COMMAND_CHARS)
@@ -142,14 +153,7 @@ class _TurnWriter:
     def _whole(self, message: Message) -> Iterator[str]:
         text, is_pinned = message.text, message.origin in self._situation.input.pins
         if message.role is Role.TOOL:
-            output = self._situation.index.outputs.get(message.origin)
-            call = output.call if output else None
-            # A plan or a question is in the arguments of its call. For a file of rules, the path is enough.
-            is_asked = call and output and output.action.kind is Kind.INSTRUCTIONS and output.action.reads_only is False
-            if call and is_asked and text and not commands_of(call):
-                yield f"The assistant called {call.name}:\n{fenced(argument_text(call))}"
-            if is_pinned or self._is_new(text):
-                yield f"{describe(call, COMMAND_CHARS) if call else 'A tool'} returned:\n{fenced(text)}"
+            yield from self._whole_result(message, is_pinned=is_pinned)
         elif message.role is Role.ASSISTANT:
             yield f"The assistant said:\n{fenced(text)}" if text else ""
             yield from (f"The assistant called {call.name}:\n{fenced(call.arguments)}" for call in message.calls)
@@ -161,6 +165,21 @@ class _TurnWriter:
             self._latest_injected[text[:OPENING_CHARS]] = text
             yield f"The agent added:\n{fenced(text)}"
 
+    def _whole_result(self, result: Message, *, is_pinned: bool) -> Iterator[str]:
+        index, text = self._situation.index, result.text
+        output = index.outputs.get(result.origin)
+        call = output.call if output else None
+        may_shorten = False
+        if output and call and output.action.kind is Kind.INSTRUCTIONS:
+            # A plan or a question is in the arguments of its call. For a file of rules, the path is enough.
+            is_asked = output.action.reads_only is False and not commands_of(call)
+            if is_asked and text and not _repeats_arguments(text, call):
+                yield f"The assistant called {call.name}:\n{fenced(argument_text(call))}"
+            may_shorten = not (is_asked or is_pinned or index.lasting_parts(result.origin))
+        if is_pinned or self._is_new(text):
+            quoted = self._passages.without_repeats(text) if may_shorten else text
+            yield f"{describe(call, COMMAND_CHARS) if call else 'A tool'} returned:\n{fenced(quoted)}"
+
     def _carried(self, result: Message) -> Iterator[str]:
         if self._situation.index.lasting_parts(result.origin):
             whole = self._situation.log.whole(result).text
@@ -170,10 +189,11 @@ class _TurnWriter:
                 if part.kind is CarriedKind.PERSON or (is_instruction and self._is_new(text)):
                     yield f"A tool's result carried:\n{fenced(text)}"
 
-    def _file_notices(self, message: Message) -> Iterator[str]:
+    def _notices(self, message: Message) -> Iterator[str]:
         for notice in split_notices(self._situation.log.whole(message))[1]:
             if self._is_new(notice.note):
-                yield f"The agent added this, and the changed lines:\n{fenced(notice.note)}"
+                rest = ", and the changed lines" if notice.path else ", and the task's report" if notice.lines else ""
+                yield f"The agent added this{rest}:\n{fenced(notice.note)}"
 
     def _is_new(self, text: str) -> bool:
         is_new = text not in self._quoted
@@ -189,6 +209,11 @@ class _TurnWriter:
     def _outputs(self, turn: Sequence[Message]) -> list[tuple[Message, Output]]:
         outputs = self._situation.index.outputs
         return [(message, outputs[message.origin]) for message in self._originals(turn) if message.origin in outputs]
+
+
+def _repeats_arguments(text: str, call: Call) -> bool:
+    """Claude Code's answer to a plan that was approved holds the whole plan again."""
+    return all(line in text for line in argument_text(call).split("\n"))
 
 
 def _has_failed(result: Message) -> bool:

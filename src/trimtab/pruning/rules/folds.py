@@ -4,13 +4,15 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from trimtab.context.change import Reason
+from trimtab.context.families import keeps_its_way_of_editing
 from trimtab.context.folds import FoldedTurn, fold_of
 from trimtab.context.message import Message, Opaque, Role, Source, Text
 from trimtab.context.turns import is_answer
-from trimtab.pruning.file_notices import is_file_notice
+from trimtab.pruning.judge.folded import FoldScores
+from trimtab.pruning.notices import is_notice
 from trimtab.pruning.rules.cut import Cut, step_at
 from trimtab.pruning.rules.fold_excerpts import excerpts
-from trimtab.pruning.rules.fold_record import is_quoted_whole, quoted_steps, record
+from trimtab.pruning.rules.fold_record import quoted_steps, record
 from trimtab.pruning.situation import Situation
 
 # A provider acts on these blocks only where they stand: they define tools, or replace all that came before them.
@@ -61,15 +63,9 @@ class Fold:
         first = self.hidden[0]
         return self._situation.sizes.tokens(first) - self._closing_tokens(first) if first.source is Source.FOLD else 0
 
-    def guessed_tokens(self, budget_tokens: float) -> float:
-        """About the size of all that would stand in the run's place."""
-        situation, sizes = self._situation, self._situation.sizes
-        folds = [message for message in self.hidden if message.source is Source.FOLD]
-        old_excerpts = sum(map(self._closing_tokens, folds))
-        quoted = [one for one in self.hidden if is_answer(one) or is_quoted_whole(one, situation)]
-        quoted += (one for one in self.hidden if one.role is Role.SYSTEM and not is_file_notice(one))
-        kept = sum(sizes.tokens(message) - sizes.reasoning_tokens(message) for message in quoted)
-        return kept - old_excerpts + min(max(self._usual_excerpts_tokens, old_excerpts), budget_tokens)
+    def guessed_excerpts_tokens(self, budget_tokens: float) -> float:
+        earlier = sum(self._closing_tokens(message) for message in self.hidden if message.source is Source.FOLD)
+        return min(max(self._situation.policy.guessed_excerpts_share * self._original_tokens, earlier), budget_tokens)
 
     @cached_property
     def record_tokens(self) -> int:
@@ -80,7 +76,7 @@ class Fold:
 
     def cut(self, budget_tokens: float) -> Cut | None:
         """`budget_tokens` bounds the excerpts. None means that the fold would free nothing."""
-        situation, (covered, staying), scale = self._situation, self._parts, self._situation.sizes.scale
+        situation, (covered, staying) = self._situation, self._parts
         if self.record_tokens >= self.hidden_tokens:
             return None
         chosen = ""
@@ -88,10 +84,18 @@ class Fold:
             kept = "\n".join(block.text for turn in self._turns for block in turn.blocks if type(block) is Text)
             scores = situation.score_folded(covered, kept + self._newest_steps, self.stop)
             budget_tokens = min(budget_tokens, situation.policy.most_excerpts_share * self._original_tokens)
-            chosen = excerpts(scores, self._usual_excerpts_tokens, budget_tokens, situation.policy, scale)
+            chosen = self._excerpts(scores, budget_tokens)
         shown = self._message(chosen)
         freed = self.hidden_tokens - situation.sizes.total([shown, *staying])
         return Cut(self.start, self.hidden, shown, Reason.FOLD, freed, staying=staying) if freed > 0 else None
+
+    def _excerpts(self, scores: FoldScores, budget_tokens: float) -> str:
+        """Calibrated chances can say how much to keep. Others only rank, so they first fill the usual size."""
+        situation, policy, scale = self._situation, self._situation.policy, self._situation.sizes.scale
+        if keeps_its_way_of_editing(situation.input.model.name or ""):
+            return excerpts(scores.calibrated(), 0, budget_tokens, policy.excerpt_worth, scale)
+        usual_tokens = min(policy.usual_excerpts_share * self._original_tokens, policy.usual_excerpts_tokens)
+        return excerpts(scores, usual_tokens, budget_tokens, policy.excerpt_worth, scale)
 
     def _message(self, chosen: str) -> Message:
         return fold_of(self._turns, self._situation.note, "\n".join(filter(None, [chosen, self._newest_steps])))
@@ -100,11 +104,6 @@ class Fold:
     def _original_tokens(self) -> float:
         originals = self._situation.log.originals(self.hidden)
         return self._situation.sizes.scale * sum(message.tokens - message.reasoning_tokens for message in originals)
-
-    @property
-    def _usual_excerpts_tokens(self) -> float:
-        policy = self._situation.policy
-        return min(policy.usual_excerpts_share * self._original_tokens, policy.usual_excerpts_tokens)
 
     @cached_property
     def _turns(self) -> list[FoldedTurn]:
@@ -132,7 +131,7 @@ class Fold:
             return False
         topic = index.reminder_topics.get(message.origin)
         is_replaced = topic is not None and index.latest_reminders[topic] != message.origin
-        return is_repeated or is_replaced or is_file_notice(message)
+        return is_repeated or is_replaced or is_notice(message)
 
     def _closing_tokens(self, fold: Message) -> int:
         closing = Message(id="", origin="", role=fold.role, source=fold.source, blocks=fold.blocks[-1:])

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from trimtab.pruning.index import Span
+from trimtab.pruning.judge import lines
 from trimtab.pruning.judge.scores import is_within
 
 TEXT_SHARE = 0.85  # This share of a numbered read's tokens is left without the numbers.
@@ -52,3 +53,10 @@ class NumberedRead(NamedTuple):
 def numbered_read(text: str, carried: Sequence[Span] = ()) -> NumberedRead | None:
     number = next((number for sign, number in _FORMS.items() if sign.search(text, 0, HEAD_CHARS)), None)
     return NumberedRead(text, number, carried) if number else None
+
+
+def as_in_file(piece: str, read: NumberedRead | None) -> str:
+    """A piece without its line end. Later edits move a file's lines, so its number in the `read` is left out too."""
+    text = lines.unescaped(piece).removesuffix("\n")
+    number = read.number.match(text) if read else None
+    return text[number.end() :] if number else text

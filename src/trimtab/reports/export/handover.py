@@ -111,7 +111,7 @@ class _Folder:
         if excerpts_tokens > 0 and turns:
             kept = "\n".join(block.text for turn in turns for block in turn.blocks if isinstance(block, Text))
             scores = situation.score_folded(covered, kept, stop)
-            chosen = excerpts(scores, excerpts_tokens, excerpts_tokens, situation.policy, 1)
+            chosen = excerpts(scores, excerpts_tokens, excerpts_tokens, math.inf, 1)
         return [*([fold_of(turns, NOTE, chosen)] if turns else []), *self.messages[stop:]]
 
     def _record(self, covered: Sequence[Message], brevity: _Brevity) -> list[FoldedTurn]:
