@@ -36,7 +36,6 @@ def cut(message):
         (Reason.DELETE, [TYPED, DONE], [MARK], "segment_gone"),
         (Reason.DELETE, [MARK], [MARK], "segment_gone"),
         (Reason.DELETE, [SYSTEM], [MARK], "cannot_delete_system"),
-        (Reason.EDIT, [NOTE], [cut(NOTE)], "protected_segment"),
         (Reason.TRIM, [TYPED], [cut(TYPED)], "protected_segment"),
         (Reason.TRIM, [DONE], [cut(DONE)], "protected_segment"),
         (Reason.TRIM, [SECOND], [cut(SECOND)], "protected_segment"),

@@ -65,7 +65,8 @@ _REPLACED_KEYS = ("old_string", "oldString", "old_str", "oldText")
 _REPLACING_KEYS = ("new_string", "newString", "new_str", "newText")
 _PATH_KEYS = ("file_path", "filePath", "path", "notebook_path", "absolute_path", "target_file", "file", "filename")
 _PATCHED = re.compile(r"\*\*\* (?:Update|Add) File: ([^\n\\\"]+)")
-_TYPED_INPUT = re.compile(r"""\bchars"?\s*+:\s*+(?!""|'')""")
+_SCRIPTED_TOOL = re.compile(r"\btools\.(\w+)")
+_TYPED_INPUT = re.compile(r"""\bchars\b(?!"?\s*+:\s*+(?:""|''))""")
 _SCRIPTED_COMMAND = re.compile(r"""\bcmd"?\s*:\s*("(?:[^"\\\n]|\\["\\nt])*+")""")
 
 
@@ -113,8 +114,11 @@ def is_task_update(call: Call) -> bool:
 def only_waits(call: Call) -> bool:
     """Whether it asks for more output of a command that is running, and types nothing into it."""
     name = tool_key(call.name)
-    if name == "writestdin" or (name == "exec" and "tools.write_stdin(" in call.arguments):
-        return not commands_of(call) and not _TYPED_INPUT.search(call.arguments.replace('\\"', '"'))
+    if name == "writestdin":
+        return not arguments_of(call).get("chars")
+    if name == "exec":
+        script = argument_text(call)
+        return set(_SCRIPTED_TOOL.findall(script)) == {"write_stdin"} and not _TYPED_INPUT.search(script)
     return name in ("wait", "bashoutput", "joboutput")
 
 

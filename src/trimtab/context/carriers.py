@@ -76,6 +76,8 @@ _TOPICS = {
     ),
     Topic.RUNTIME_CONTEXT: re.compile(r"Current runtime context\. This snapshot supersedes earlier .*", re.DOTALL),
 }
+_NOTIFICATION_OPENINGS = ("<task-notification>", "[SYSTEM NOTIFICATION - NOT USER INPUT]", "<subagent_notification>")
+_NOTIFICATION_CLOSINGS = ("</task-notification>", "</subagent_notification>")
 _UNCHANGED = re.compile(
     r"\s*+(?:File unchanged since last read|Wasted call \W file unchanged since your last Read"
     r"|<system-reminder>\s*+This file is already in your context)"
@@ -108,6 +110,11 @@ def reminder_topic(text: str) -> Topic | None:
         return _topic_of(text)
     first = next(_reminders(text), None)
     return first.topic if first and first.stop == len(text) else None
+
+
+def is_bare_notification(text: str) -> bool:
+    """Whether a message only tells of a background task. Older clients send that without a reminder's tags."""
+    return text.startswith(_NOTIFICATION_OPENINGS) and text.rstrip().endswith(_NOTIFICATION_CLOSINGS)
 
 
 def names_rules_file(text: str) -> bool:

@@ -72,8 +72,6 @@ def _check_protected(change: Change, hidden: Sequence[Message], pins: Collection
         # The system prompt is overridden, never changed in the log: hosts write it anew for each request.
         if message.role is Role.SYSTEM and change.reason is not Reason.OLD_REMINDER:
             raise Refusal("cannot_delete_system")
-        if message.source is Source.INJECTED and change.reason is Reason.EDIT:
-            raise Refusal("protected_segment")
         if change.reason in PRUNING and not _may_prune(change.reason, message, successor, pins):
             raise Refusal("protected_segment")
 

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import structs
 
+from trimtab.context.carriers import is_bare_notification
 from trimtab.context.change import PRUNING, Change, Refusal
 from trimtab.context.check import HostCapabilities, check
 from trimtab.context.message import Message, Role, Source, short_id
@@ -33,6 +34,9 @@ class Outcome:
 
 
 def is_protected(message: Message) -> bool:
+    """Only new edits ask this. One that exists is made again whatever its message is now taken to be."""
+    if message.role is Role.USER and is_bare_notification(message.text):
+        return False
     return message.role is Role.SYSTEM or message.source in (Source.INJECTED, Source.PLACEHOLDER)
 
 

@@ -15,6 +15,7 @@ from trimtab.context.entries import Request
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role, Source
 from trimtab.context.pairing import OpenCalls
+from trimtab.context.paths import file_name, is_same_file
 from trimtab.pruning.accounting.cache import PromptCache
 
 MIN_READ_CHARS = 300  # A shorter answer to a read is an error, or a note that the file has not changed.
@@ -186,7 +187,7 @@ class ResultIndex:
         self.outputs[result.origin] = output = Output(result.origin, call, action, self.step, self.turn)
         self._output_tokens[-1] += result.tokens
         for path in action.written:
-            self._writes[file_name(path)].append(_Touch(_plain(path), output))
+            self._writes[file_name(path)].append(_Touch(path, output))
         if action.viewed and is_unchanged_stub(result.text):
             self._add_unchanged_answer(output)
         else:
@@ -207,20 +208,8 @@ class ResultIndex:
         if output.call and not result.is_error and len(result.text) >= MIN_READ_CHARS:
             self._latest_by_call[output.call.name, output.call.arguments] = result.origin
             for path in output.action.viewed:
-                self._reads[file_name(path)].append(_Touch(_plain(path), output))
-
-
-def file_name(path: str) -> str:
-    return _plain(path).rpartition("/")[2]
-
-
-def _plain(path: str) -> str:
-    return "/" + path.strip().replace("\\", "/").removeprefix("./").lstrip("/")
+                self._reads[file_name(path)].append(_Touch(path, output))
 
 
 def _touching(touches: dict[str, list[_Touch]], path: str) -> Iterator[Output]:
-    """The working folder is unknown, so a path names the same file as any path that ends in it."""
-    path = _plain(path)
-    for other, output in reversed(touches.get(file_name(path), ())):
-        if other.endswith(path) or path.endswith(other):
-            yield output
+    return (output for other, output in reversed(touches.get(file_name(path), ())) if is_same_file(other, path))

@@ -25,24 +25,26 @@ _NOTICE = re.compile(
 _BOOKKEEPING = re.compile(r"^<(tool-use-id|usage)>.*</\1>$", re.MULTILINE)
 
 
-class Notice(NamedTuple):
+class AgentNotice(NamedTuple):
     path: str | None  # A notice about a task has none.
     note: str  # These are the agent's own words, which say how the task ended or tell the model to leave the change.
     lines: str
 
 
-def notices_in(text: str) -> list[Notice]:
+def notices_in(text: str) -> list[AgentNotice]:
     """The notices of a text that holds no other instruction. One about a file of rules is such an instruction."""
-    found, position = list[Notice](), 0
+    found, position = list[AgentNotice](), 0
     while (match := _NOTICE.match(text, position)) and not names_rules_file(match["path"] or ""):
-        found.append(Notice(match["path"], match["note"], match["lines"]) if match["path"] else _of_task(match["task"]))
+        found.append(
+            AgentNotice(match["path"], match["note"], match["lines"]) if match["path"] else _of_task(match["task"])
+        )
         position = match.end()
     return found if not found or not (rest := text[position:].strip()) or reminder_topic(rest) else []
 
 
-def split_notices(message: Message) -> tuple[str, list[Notice]]:
+def split_notices(message: Message) -> tuple[str, list[AgentNotice]]:
     """A message's text without its notices, and those notices."""
-    text, found = message.text, list[Notice]()
+    text, found = message.text, list[AgentNotice]()
     if message.source is Source.INJECTED and (found := notices_in(text)):
         return "", found
     if message.role is Role.TOOL and (_FILE_HEADING in text or _TASK_OPENING in text):
@@ -56,7 +58,7 @@ def is_notice(message: Message) -> bool:
     return message.source is Source.INJECTED and bool(notices_in(message.text))
 
 
-def _of_task(tags: str) -> Notice:
+def _of_task(tags: str) -> AgentNotice:
     before, _, rest = tags.partition("<result>")
     report, _, after = rest.rpartition("</result>")
-    return Notice(None, "\n".join(filter(None, _BOOKKEEPING.sub("", before + after).split("\n"))), report)
+    return AgentNotice(None, "\n".join(filter(None, _BOOKKEEPING.sub("", before + after).split("\n"))), report)

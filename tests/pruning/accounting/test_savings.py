@@ -111,14 +111,15 @@ def test_fetching_back_what_was_cut_is_counted_and_charged(tool, arguments, is_s
     assert saved.harm_tokens == pytest.approx(charge if any(harms) else 0)
 
 
-def test_reading_a_file_again_after_writing_it_is_no_harm():
+@pytest.mark.parametrize(("written", "repeats"), [("/work/src/cart.py", 0), ("/work/lib/cart.py", 1)])
+def test_reading_a_file_again_after_writing_it_is_no_harm(written, repeats):
     talk, read = Conversation(), call("read", file_path="src/cart.py")
     _, old = talk.step(made=read)
-    talk.step(made=call("edit", file_path="/work/src/cart.py", old_string="a", new_string="b"), output="ok")
+    talk.step(made=call("edit", file_path=written, old_string="a", new_string="b"), output="ok")
     talk.trim(old)
     talk.step(made=call("read", file_path="src/cart.py"), output=old.text)
     talk.step()
-    assert savings(talk.log, CLAUDE).repeats == 0
+    assert savings(talk.log, CLAUDE).repeats == repeats
 
 
 def test_a_restore_that_returned_nothing_is_no_harm():

@@ -29,7 +29,7 @@ BOOKKEEPING = frozenset(
     | {"bridge-session", "worktree-state", "attribution-snapshot", "cost-state", "tools-used", "atis-latch", "result"}
     | {"api-request", "api-request-blob", "api-request-route", "stream_event", "rate_limit_event"}
 )
-CLIENT_OPENINGS = ("<local-command-", "<bash-stdout>", "<bash-stderr>", "[Request interrupted")
+CLIENT_OPENINGS = ("<local-command-", "<bash-stdout>", "<bash-stderr>", "<task-notification>", "[Request interrupted")
 # Before attachments had `rendered`, the log held only their data. These fields are what reached the model.
 ATTACHMENT_FIELDS = {
     "queued_command": "prompt",

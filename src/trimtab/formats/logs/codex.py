@@ -12,7 +12,7 @@ from trimtab.formats.wire.responses import is_from_model, message_of, reply_bloc
 
 ROWS = ("session_meta", "response_item", "event_msg", "turn_context", "compacted", "token_usage_record")
 BOOKKEEPING = ("world_state", "inter_agent_communication_metadata", "session_state")
-CLIENT_OPENINGS = ("<recommended_plugins>", "<user_shell_command>", "<codex_internal")
+CLIENT_OPENINGS = ("<subagent_notification>", "<recommended_plugins>", "<user_shell_command>", "<codex_internal")
 
 
 def recognises(row: Object) -> bool:

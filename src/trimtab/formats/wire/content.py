@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from trimtab.context.carriers import CarriedKind, carried_parts
+from trimtab.context.carriers import CarriedKind, carried_parts, is_bare_notification
 from trimtab.context.message import TOOL_IMAGES, Block, Call, Message, Opaque, Reasoning, Role, Source, Text
 from trimtab.context.tokens import estimate_tokens
 
@@ -33,9 +33,6 @@ INJECTED_OPENINGS = (
     "<turn_aborted>",
     "<skill>",
     "<permissions instructions>",
-    "<task-notification>",
-    "[SYSTEM NOTIFICATION - NOT USER INPUT]",
-    "<subagent_notification>",
     "# AGENTS.md instructions",
 )
 SUMMARY_QUESTION = "What did we do so far?"  # OpenCode asks this, and gives the summary as the reply.
@@ -139,6 +136,8 @@ def user_source(blocks: Iterable[Block]) -> Source:
 
 
 def _text_source(text: str) -> Source:
+    if is_bare_notification(text):
+        return Source.INJECTED
     opening = text[:200].lstrip()
     if opening.startswith(INJECTED_OPENINGS):
         # Claude Code wraps a message that a person types in mid-turn as one of its own reminders.

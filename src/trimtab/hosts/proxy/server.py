@@ -271,9 +271,9 @@ class Proxy:
 
         def after_reply(finished: Future[None]) -> None:
             finished.result()
-            self._on_ended(exchange)
             if exchange.awaits_person and not loop.is_closed():
                 loop.call_soon_threadsafe(loop.call_later, PAUSE_AFTER_S, after_pause)
+            self._on_ended(exchange)
             exchange.share_size()
 
         def after_pause() -> None:

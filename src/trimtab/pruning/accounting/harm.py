@@ -8,13 +8,13 @@ So was a read of a file that the model has written since.
 from collections import defaultdict
 from collections.abc import Iterator
 from enum import StrEnum
-from pathlib import PurePosixPath
 
 from trimtab.context.calls import classify, is_restore
 from trimtab.context.change import PRUNING, Change
 from trimtab.context.log import Log
 from trimtab.context.message import Call, Message, Role
 from trimtab.context.pairing import OpenCalls
+from trimtab.context.paths import file_name, is_same_file
 
 MIN_REPEATED_SHARE = 0.8  # So many of a repeat's lines were in the result that was cut.
 # The restore tool answers so when it returns nothing. A client may put a few lines of its own before that.
@@ -35,7 +35,7 @@ class HarmDetector:
         self._open_calls = OpenCalls()
         self._calls: dict[str, Call] = {}  # by the origin of the result
         self._cut: dict[str, dict[str, Message]] = {}  # The whole results that are cut now, by subject and origin.
-        self._reads = defaultdict[str, list[str]](list)  # These are the origins of the reads, by the file's name.
+        self._reads = defaultdict[str, list[tuple[str, str]]](list)  # The path and origin of each, by the file's name.
 
     def add(self, message: Message) -> Harm | None:
         """Whether a new message is a result that fetched back what was cut."""
@@ -70,11 +70,12 @@ class HarmDetector:
     def _follow_files(self, result: Message, call: Call) -> None:
         action = classify(call)
         for path in () if result.is_error else action.written:
-            for origin in self._reads.pop(PurePosixPath(path).name, ()):
-                self._forget(origin)
-                self._calls.pop(origin, None)
+            for viewed, origin in self._reads.get(file_name(path), ()):
+                if is_same_file(viewed, path):
+                    self._forget(origin)
+                    self._calls.pop(origin, None)
         for path in () if action.written else action.viewed:
-            self._reads[PurePosixPath(path).name].append(result.origin)
+            self._reads[file_name(path)].append((path, result.origin))
 
     def _forget(self, origin: str) -> None:
         for subject in _subjects(self._calls[origin]) if self._cut and origin in self._calls else ():

@@ -8,7 +8,8 @@ from collections.abc import Sequence
 from itertools import accumulate
 
 from trimtab.context.calls import Kind, argument_text
-from trimtab.pruning.index import Output, ResultIndex, file_name
+from trimtab.context.paths import file_name
+from trimtab.pruning.index import Output, ResultIndex
 from trimtab.pruning.judge import lines
 from trimtab.pruning.judge.evidence import FOCUS_CHARS, NEVER, Evidence
 from trimtab.pruning.judge.split_text import SplitText

@@ -17,7 +17,7 @@ from trimtab.pruning.judge.features import FoldFeatures
 from trimtab.pruning.judge.parameters import Forests
 from trimtab.pruning.judge.scores import REPORT_WORTH, add_names, series_shares
 from trimtab.pruning.judge.split_text import SplitText
-from trimtab.pruning.notices import Notice, is_notice, split_notices
+from trimtab.pruning.notices import AgentNotice, is_notice, split_notices
 
 SPEECH = Action(Kind.OTHER, reads_only=None)
 LEAST_WORTH = 0.00001  # No fold has room for a fact of less worth.
@@ -101,7 +101,7 @@ def texts_of(originals: Sequence[Message], evidence: Evidence) -> Iterator[Folde
                 yield FoldedText(argument_text(output.call) if output.call else "", message.origin, output, True)
 
 
-def _as_call(notice: Notice) -> tuple[Call, Action]:
+def _as_call(notice: AgentNotice) -> tuple[Call, Action]:
     if notice.path is None:
         return Call("", "a background task", "{}"), Action(Kind.REPORT, reads_only=False)
     return Call("", "read", ""), Action(Kind.VIEW, reads_only=True, viewed=(notice.path,))

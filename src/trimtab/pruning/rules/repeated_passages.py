@@ -7,6 +7,7 @@ from trimtab.pruning.judge import lines
 from trimtab.pruning.rules.line_numbers import as_in_file, numbered_read
 
 MIN_PASSAGE_LINES = 6
+FENCE_CHARS = 3  # A line that is no longer than this, such as "---", occurs in any file.
 
 
 class QuotedPassages:
@@ -26,7 +27,9 @@ class QuotedPassages:
             if (start := max(first, position) + 1) < last:
                 parts += [*pieces[position:start], f"[{last - start} lines as quoted above]\n"]
                 position = last
-        self._runs.update(runs)
+        # A passage that has changed is forgotten, so that a change back is quoted too.
+        changed = {line for run in runs if run not in self._runs for line in run if len(line.strip()) > FENCE_CHARS}
+        self._runs = {*runs, *filter(changed.isdisjoint, self._runs)}
         return "".join([*parts, *pieces[position:]])
 
     def _passages(self, runs: list[tuple[str, ...]]) -> Iterator[tuple[int, int]]:
