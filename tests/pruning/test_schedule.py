@@ -80,7 +80,7 @@ def test_a_session_that_pauses_waits_longer_for_a_rewrite_that_pays():
         loop.idle(20)
         loop.send(pause_s)
         for n in range(60):
-            loop.step((call("bash", command=f"make {n}"), listing(f"part{n}", 150)), said=prose(n, 40))
+            loop.step((call("bash", command=f"make {n}"), listing(f"part{n}", 150)), said=prose(n, 20))
         return loop.rewrites[0]
 
     assert first_rewrite(299) < first_rewrite(301)
