@@ -12,7 +12,7 @@ from trimtab.pruning.situation import Situation
 
 LOOK_BACK_MESSAGES = 600  # A rewrite of a warm cache starts no further back than this.
 LOOK_GROWTH = 1.15
-SLOW_REPAYMENT_REQUESTS = 25
+SLOW_REPAYMENT_REQUESTS = 25  # A rewrite is slow to repay if it takes more requests than this, as on DeepSeek.
 
 
 class Decision(NamedTuple):
@@ -106,7 +106,7 @@ def _is_worth_a_look(situation: Situation, costs: RewriteCosts) -> bool:
     """Scoring is costly, and a batch that did not pay a step ago seldom pays now.
 
     So trimtab looks again only when the steps since the last rewrite, or the output in them, have grown by a share.
-    Where a rewrite takes long to repay, a short delay costs little, and only every few steps count.
+    Where a rewrite takes long to repay, a short delay costs little, so it looks only every few steps.
     """
     if not situation.is_ordinary_step:
         return True

@@ -82,7 +82,8 @@ class PruningEffects:
         self._start_request()
 
     def _start_request(self) -> None:
-        self._freed_tokens = self._unsent_tokens = self._fetched_tokens = self._ended_turn_tokens = 0
+        self._freed_tokens = self._unsent_tokens = self._fetched_tokens = 0
+        self._ended_turn_tokens = 0  # A turn has ended since the last request, and so much of it had been sent.
         self._harms: list[Harm] = []
         self._is_rewritten = self._has_compacted = False
 
