@@ -86,6 +86,10 @@ class Exchange:
         return self._recorder is not None
 
     @property
+    def has_replicas(self) -> bool:
+        return self._conversations.has_replicas
+
+    @property
     def withholds_text(self) -> bool:
         """Whether the client's own body may hold text that a person has removed from `body`."""
         state = self.session.edit_state if self.session else None
@@ -159,14 +163,29 @@ class Exchange:
             if self.session and self._recorder_at(now):
                 self.session.save_despite_races()
 
-    def finish(self, now: float, reply: Reply, accepted_at: float | None = None, *, shares_later: bool = False) -> None:
-        """With `shares_later`, the host calls `share_size` itself, once the client has its reply."""
-        self.usage = reply.usage
+    def finish(self, now: float, reply: Reply, accepted_at: float | None = None) -> None:
         with self._conversations.working(self.session):
-            if recorder := self._recorder_at(now if accepted_at is None else accepted_at):
-                recorder.finish(now, reply)
-        if not shares_later:
-            self.share_size()
+            self._record(now, reply, now if accepted_at is None else accepted_at)
+        self.share_size()
+
+    def defer_finish(self, now: float, reply: Reply, accepted_at: float) -> None:
+        """This stands for `finish` where the caller must not wait. It then calls `store_reply` and `share_size`.
+
+        Whichever thread next uses the conversation logs the reply first, so no request or page here can miss it.
+        """
+
+        def record() -> None:
+            try:
+                self._record(now, reply, accepted_at)
+            except Exception:
+                logger.exception("A reply could not be logged")
+
+        if self.session:
+            self._conversations.locks.defer(self.session.key, record)
+
+    def store_reply(self) -> None:
+        with self._conversations.working(self.session):
+            pass  # Taking the lock does the deferred work.
 
     def share_size(self) -> None:
         """Let the owner's other conversations know that the model takes a prompt of this size."""
@@ -314,6 +333,11 @@ class Exchange:
                 and take_step(session, now, in_threads=self._in_threads, keeps_lock=True)
             ),
         )
+
+    def _record(self, now: float, reply: Reply, accepted_at: float) -> None:
+        self.usage = reply.usage
+        if recorder := self._recorder_at(accepted_at):
+            recorder.finish(now, reply)
 
     def _recorder_at(self, now: float) -> Recorder | None:
         """The first call logs the request as accepted."""

@@ -115,5 +115,14 @@ def outgrows_window(session: Session) -> bool:
     return hidden_tokens > 0 and size.used_tokens + hidden_tokens > OUTGROWING_SHARE * window
 
 
+def is_sent_back(reply: Reply) -> bool:
+    """Whether the agent's next request brings the reply again, and no other process asks for it before then.
+
+    An answer may be the last of its session, and trimtab's tools find their caller by the stored call.
+    """
+    calls = reply.message.calls if reply.message else ()
+    return bool(calls) and not any(map(_calls_trimtab, calls))
+
+
 def _calls_trimtab(call: Call) -> bool:
     return any(name in call.name or name in call.arguments for name in TOOL_NAMES)

@@ -9,6 +9,8 @@ import json
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import compress, count
+from operator import is_not
 
 from trimtab.context.message import Call, Message, Opaque, Role
 from trimtab.formats.wire.content import Json
@@ -50,8 +52,8 @@ def read_history(dialect: Dialect, items: Sequence[Json], earlier: Iterable[Hist
     """Items that one of the `earlier` histories starts with are compared, which is far cheaper than reading them."""
     known, same = History(dialect, [], [], [], []), 0
     for history in earlier:
-        if history.dialect is dialect and (count := _equal_count(history.items, items)) > same:
-            known, same = history, count
+        if history.dialect is dialect and (equal := _equal_count(history.items, items)) > same:
+            known, same = history, equal
     kept = len(known)
     while kept and known.pieces[kept - 1].items.stop > same:
         kept -= 1
@@ -112,5 +114,6 @@ def _check_nesting(values: Sequence[Json]) -> None:
 
 
 def _equal_count(old: Sequence[Json], new: Sequence[Json]) -> int:
-    unequal = (at for at, (before, after) in enumerate(zip(old, new, strict=False)) if before != after)
+    """Most items are the very same objects, and those need no comparing."""
+    unequal = (at for at in compress(count(), map(is_not, old, new)) if old[at] != new[at])
     return next(unequal, min(len(old), len(new)))

@@ -11,7 +11,7 @@ from trimtab.reports.replay.dry_runs import DryRuns
 from trimtab.reports.status import status_of, write_status
 from trimtab.sessions.session import Session
 
-STATUS_DELAY_S = 0.2  # An agent's next request often follows at once, and must not wait for the status line.
+STATUS_DELAY_S = 0.1  # An agent's next request often follows at once, and must not wait for the status line.
 
 
 class LocalObserver:

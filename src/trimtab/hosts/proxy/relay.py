@@ -16,6 +16,7 @@ HEADERS_WAIT_S = (
 )
 REFUSAL_WAIT_S = 120  # After this long a stream is passed on as it comes, before the client takes it for dead.
 MAX_PEEKED_BYTES = 2**20
+SMALL_REPLY_BYTES = 2**15  # Reading a smaller stream of events takes less time than handing it to a thread.
 
 
 class Downstream:
@@ -60,6 +61,10 @@ class Answer:
         with suppress(ValueError):
             return bodies.decompressed(bytes(self._copy), self.response.headers.get("Content-Encoding", ""))
         return b""
+
+    @property
+    def is_small(self) -> bool:
+        return len(self._copy) < SMALL_REPLY_BYTES and "Content-Encoding" not in self.response.headers
 
     async def is_refusal(self, downstream: Downstream) -> bool:
         """A provider may refuse a prompt after a status of success: inside a stream, or in a body of plain JSON."""

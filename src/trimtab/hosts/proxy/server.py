@@ -8,7 +8,6 @@ import logging
 import os
 import time
 from collections.abc import AsyncIterator, Callable
-from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, TypeVar
@@ -22,10 +21,11 @@ from trimtab.context.redaction import Redactor
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import NOT_SENT, Exchange
 from trimtab.conversations.outages import MayResendRemoved
+from trimtab.conversations.recording import is_sent_back
 from trimtab.conversations.removals import may_have_edits
 from trimtab.conversations.service import Service
 from trimtab.formats.wire import CHAT, DIALECTS, MESSAGES
-from trimtab.formats.wire.content import Object, string
+from trimtab.formats.wire.content import string
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import TooDeep, TooLarge
 from trimtab.formats.wire.replies import read_reply
@@ -35,6 +35,7 @@ from trimtab.hosts.proxy.agents import default_limits
 from trimtab.hosts.proxy.callers import LimitsFinder, caller_of
 from trimtab.hosts.proxy.network import Network
 from trimtab.hosts.proxy.pauses import short_pauses
+from trimtab.hosts.proxy.recent_bodies import RecentBodies
 from trimtab.hosts.proxy.relay import Answer, Downstream
 from trimtab.hosts.proxy.routes import Routes, UnknownProvider
 from trimtab.hosts.proxy.self_hosted import SelfHostedServers
@@ -102,6 +103,7 @@ class Proxy:
         self.on_begun: Callable[[Exchange, float], None] = lambda exchange, duration_s: None
         self.limits_of: LimitsFinder = default_limits
         self.upstream = Upstream(Network(os.environ))
+        self.recent_bodies = RecentBodies()  # The proxies of one process may share this.
         self._self_hosted = SelfHostedServers(self.upstream)
         self._service, self._routes, self._on_ended, self._owner_of = service, routes, on_ended, owner_of
         self._own_headers = ("host", "expect", *own_headers)
@@ -205,7 +207,11 @@ class Proxy:
     ) -> Exchange | None:
         """None means that the request goes on as it came, and is not logged."""
         is_small = len(sent.data) < SMALL_BODY_BYTES and "Content-Encoding" not in sent.headers
-        body = _decoded(sent) if is_small else await self._in_thread(lambda: _decoded(sent))
+        # A team's conversations are too many to remember.
+        decode = bodies.decoded
+        if conversations.owner == LOCAL_OWNER:
+            decode = partial(self.recent_bodies.decoded, history_key=dialect.history_key)
+        body = await self._in_thread_unless(is_small, lambda: decode(_decompressed(sent)))
         if body is None:
             return None  # It is the provider's place to refuse that.
         api_root = sent.url.with_path(sent.url.path.rpartition(dialect.path)[0] or "/")
@@ -263,14 +269,12 @@ class Proxy:
         self, downstream: Downstream, exchange: Exchange, dialect: Dialect, answer: Answer
     ) -> web.StreamResponse:
         accepted_at, loop = time.time(), asyncio.get_running_loop()
-        accepting: Future[None] | None = None
-        finishing: Future[None] | None = None
+        has_begun = has_ended = False
 
-        def finish() -> None:
-            exchange.finish(time.time(), read_reply(dialect, answer.data), accepted_at, shares_later=True)
-
-        def after_reply(finished: Future[None]) -> None:
-            finished.result()
+        def after_reply(is_read: bool) -> None:
+            if not is_read:
+                exchange.defer_finish(time.time(), read_reply(dialect, answer.data), accepted_at)
+            exchange.store_reply()
             if exchange.awaits_person and not loop.is_closed():
                 loop.call_soon_threadsafe(loop.call_later, PAUSE_AFTER_S, after_pause)
             self._on_ended(exchange)
@@ -285,24 +289,28 @@ class Proxy:
                 exchange.while_answering(time.time())
 
         async def on_chunk(is_last: bool) -> None:
-            nonlocal accepting, finishing
-            if is_last:  # The reply is stored first, so that the next request finds it in any process.
-                finishing = self._later(finish)
-                await asyncio.shield(asyncio.wrap_future(finishing))
-            elif accepting is None:
-                accepting = self._later(lambda: exchange.accepted(accepted_at))
+            nonlocal has_begun, has_ended
+            if is_last:
+                reply = await self._in_thread_unless(answer.is_small, lambda: read_reply(dialect, answer.data))
+                exchange.defer_finish(time.time(), reply, accepted_at)
+                has_ended = True
+                # Another process may get the next request, and must then find the reply in the store.
+                if not is_sent_back(reply) or exchange.has_replicas or self._siblings.may_be_running():
+                    await self._in_thread(exchange.store_reply)
+            elif not has_begun:
+                has_begun = True
+                self._later(lambda: exchange.accepted(accepted_at))
 
         try:
             return await answer.relay(downstream, on_chunk)
         finally:  # This also runs when the client hangs up, as some do at the last event.
-            self._later(partial(after_reply, finishing or self._later(finish)))
+            self._later(partial(after_reply, has_ended))
 
     async def _send(self, sent: RawRequest, exchange: Exchange | None) -> Answer:
         headers, data = sent.headers, sent.data
         if exchange and (body := exchange.body) is not None:
             headers = passed_on(headers, "content-length", "content-encoding")
-            is_small = len(data) < SMALL_BODY_BYTES
-            data = bodies.encoded(body) if is_small else await self._in_thread(lambda: bodies.encoded(body))
+            data = await self._in_thread_unless(len(data) < SMALL_BODY_BYTES, lambda: bodies.encoded(body))
         response = await self.upstream.send("POST", sent.url, headers, data)
         if exchange:
             exchange.metered = from_headers(response.headers)
@@ -311,7 +319,10 @@ class Proxy:
     async def _in_thread(self, work: Callable[[], Result]) -> Result:
         return await asyncio.get_running_loop().run_in_executor(self._service.executor, work)
 
-    def _later(self, work: Callable[[], None]) -> Future[None]:
+    async def _in_thread_unless(self, is_quick: bool, work: Callable[[], Result]) -> Result:
+        return work() if is_quick else await self._in_thread(work)
+
+    def _later(self, work: Callable[[], None]) -> None:
         """Run work whose failure must not cost the client its reply."""
 
         def guarded() -> None:
@@ -320,7 +331,7 @@ class Proxy:
             except Exception:
                 logger.exception("A reply could not be logged, or the next request not prepared")
 
-        return self._service.executor.submit(guarded)
+        self._service.executor.submit(guarded)
 
 
 def _answer_of(response: aiohttp.ClientResponse, *, withholds_text: bool) -> Answer:
@@ -338,10 +349,6 @@ async def _read(request: web.Request) -> bytes:
         chunks.append(chunk)
         bodies.check_size(size := size + len(chunk))
     return b"".join(chunks)
-
-
-def _decoded(sent: RawRequest) -> Object | None:
-    return bodies.decoded(_decompressed(sent))
 
 
 def _redacted(sent: RawRequest, redactor: Redactor) -> RawRequest:

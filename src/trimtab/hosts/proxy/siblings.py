@@ -1,4 +1,4 @@
-"""Knowing when the upstream is another of this user's proxies, which would log and prune each request again."""
+"""Knowing of this user's other proxies, which share the store."""
 
 import time
 from contextlib import suppress
@@ -17,7 +17,14 @@ class Siblings:
     def __init__(self, home: Path | None) -> None:
         self._home, self._notes, self._expires = home, "", 0.0
 
+    def may_be_running(self) -> bool:
+        """One of the notes is this process's own. Without that, or with a store on a server, nothing is known."""
+        with suppress(OSError):
+            return self._home is None or len(list((self._home / "running").iterdir())) != 1
+        return True
+
     def serves(self, url: URL) -> bool:
+        """Whether the upstream is one of them, which would log and prune each request again."""
         if self._home is None or not LOOPBACK_HOST.fullmatch(url.host_port_subcomponent or ""):
             return False
         if self._expires < time.monotonic():

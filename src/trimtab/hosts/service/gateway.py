@@ -22,6 +22,7 @@ from trimtab.hosts.proxy.agents import AGENTS
 from trimtab.hosts.proxy.agents.launch import Invocation
 from trimtab.hosts.proxy.credentials import credentials_in
 from trimtab.hosts.proxy.network import Network
+from trimtab.hosts.proxy.recent_bodies import RecentBodies
 from trimtab.hosts.proxy.routes import Routes
 from trimtab.hosts.proxy.server import Proxy
 from trimtab.hosts.service.claude_address import claude_address
@@ -68,7 +69,7 @@ class Gateway:
         self._state, self._service, self._on_ended = state, service, on_ended
         self._clients: list[Client] = []
         self._by_connection: WeakKeyDictionary[asyncio.BaseTransport, Client] = WeakKeyDictionary()
-        self._finding = asyncio.Lock()
+        self._finding, self._recent_bodies = asyncio.Lock(), RecentBodies()
         self._open_requests, self._last_ended_at = 0, time.monotonic()
         self.on_request_ended: Callable[[], None] = lambda: None
 
@@ -139,6 +140,7 @@ class Gateway:
         profile = PROXIED[agent].profile(invocation)
         proxy = Proxy(self._service, AgentRoutes(state, agent, process, profile.hidden_address), self._on_ended)
         proxy.upstream.network = Network(profile.network)
+        proxy.recent_bodies = self._recent_bodies
         proxy.limits_of = lambda _: profile.limits
         proxy.caller = Caller(
             agent=AGENTS[agent].name,
