@@ -60,6 +60,7 @@ def id_of(text):
 def post(agent, count=1, **headers):
     for _ in range(count):
         agent.take(json.loads(agent.post(**headers).data))
+    agent.proxy.wait_for_store()
 
 
 def turn_on(agent, name):

@@ -7,15 +7,11 @@ from contextlib import closing
 
 import pytest
 
-from trimtab.context.entries import Measurement, Request
-from trimtab.context.message import Message
-from trimtab.context.usage import Usage
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import Exchange
 from trimtab.conversations.intake import Intake
 from trimtab.conversations.locks import Locks
 from trimtab.formats.wire import CHAT
-from trimtab.formats.wire.replies import Reply
 from trimtab.sessions.facts import Caller
 from trimtab.settings.schema import Settings
 from trimtab.store.database import Write
@@ -68,20 +64,6 @@ def test_a_slow_request_holds_up_only_its_own_conversation(store, pool, monkeypa
     may_go_on.set()
     assert slow.result(DEADLOCK_S) == sent_again.result(DEADLOCK_S)
     assert first_prompts(conversations) == ["Quick.", "Slow."]
-
-
-def test_the_next_request_logs_a_reply_that_no_thread_has_come_to_yet(store):
-    conversations, reply = Conversations("proxy", Settings(), store), {"role": "assistant", "content": "Done."}
-    body = {"model": "deepseek-v4-pro", "messages": [{"role": "user", "content": "Start."}]}
-    first = Exchange(conversations, CHAT, body, Caller(), in_threads=True).begin(0)
-    first.defer_finish(1, Reply("", Usage(700), next(iter(CHAT.read([reply]))).message), 0)
-    later = body | {"messages": [*body["messages"], reply, {"role": "user", "content": "Go on."}]}
-    second = Exchange(conversations, CHAT, later, Caller(), in_threads=True).begin(2)
-    assert second.session is first.session
-    in_order = [Message, Request, Measurement, Message, Message]
-    assert list(map(type, second.session.log.entries)) == in_order
-    first.store_reply()
-    assert list(map(type, second.session.log.entries)) == in_order
 
 
 def test_a_long_write_holds_up_no_read(store, pool):

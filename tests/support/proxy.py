@@ -8,7 +8,7 @@ import re
 import subprocess
 import sys
 import time
-from contextlib import closing
+from contextlib import closing, suppress
 from urllib.parse import urlsplit
 
 from tests.support.provider import PATHS, Call, Turn
@@ -63,6 +63,7 @@ class Page:
 
     @property
     def summaries(self):
+        self.wait_for_store()
         with closing(Store(self.home / "store.db")) as store:
             return ConversationIndex(store, "proxy", "").summaries()
 
@@ -71,11 +72,15 @@ class Page:
         """Ids, newest first."""
         return [summary.id for summary in self.summaries]
 
+    def wait_for_store(self):
+        """A call of a tool goes out before it is stored, and the page answers only after that."""
+        with suppress(OSError, http.client.HTTPException):  # The proxy may have ended.
+            self.get("/ctm/events?session=none")
+
     def get(self, path):
         return fetch(self.root, path, None, {"Authorization": f"Bearer {TOKEN}"}, "GET").data.decode()
 
     def ctm(self, op, session=None, **fields):
-        self.get("/ctm/schema.json")  # once this is answered, the proxy has stored the reply that it last passed on
         body = json.dumps({"op": op, "sessionId": session or self.sessions[0], **fields})
         response = fetch(self.root, "/ctm", body, {"Authorization": f"Bearer {TOKEN}"})
         assert response.status == 200, response.data
@@ -173,6 +178,8 @@ class Agent:
             response = self.post()
             assert response.status == 200, response.data
             self.take(json.loads(response.data))
+        if isinstance(self.proxy, Page):
+            self.proxy.wait_for_store()
         return self
 
     def take(self, reply):

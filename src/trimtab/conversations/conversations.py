@@ -5,7 +5,7 @@ Threads share them. Each conversation has a lock of its own, which a thread take
 
 import asyncio
 from collections.abc import Callable, Iterable, Sequence
-from concurrent.futures import Executor
+from concurrent.futures import Executor, Future
 from contextlib import AbstractContextManager, suppress
 
 from trimtab.context.check import HostCapabilities
@@ -49,6 +49,7 @@ class Conversations(Catalog):
         self.locks, self.traces = Locks(), OwnerTraces(store, owner)
         self._executor, self._outage_policy = executor, outage_policy
         self._generation = store.database.generation()
+        self._unstored_replies: set[Future[None]] = set()
 
     @property
     def has_replicas(self) -> bool:
@@ -64,7 +65,18 @@ class Conversations(Catalog):
             with self.working(session):
                 return work()
 
+        await self.replies_stored()
         return await asyncio.get_running_loop().run_in_executor(self._executor, with_lock)
+
+    def note_unstored_reply(self, storing: Future[None]) -> None:
+        """A client gets a reply that a thread is still storing."""
+        self._unstored_replies.add(storing)
+        storing.add_done_callback(self._unstored_replies.discard)
+
+    async def replies_stored(self) -> None:
+        """Wait until the store has every reply that a client has, since the store decides where a request belongs."""
+        if storing := self._unstored_replies.copy():
+            await asyncio.wait(map(asyncio.wrap_future, storing))
 
     def listings(self) -> list[Listing]:
         summaries: dict[str, ConversationSummary] = {}

@@ -22,7 +22,7 @@ from trimtab.conversations.metering import follow_meter, record_reading, renew_f
 from trimtab.conversations.outages import MayResendRemoved
 from trimtab.conversations.outgoing import Outgoing, Written
 from trimtab.conversations.placing import Placer
-from trimtab.conversations.recording import Recorder
+from trimtab.conversations.recording import Recorder, is_sent_back
 from trimtab.conversations.refusals import Remedies, may_prune
 from trimtab.conversations.removals import all_removals, may_have_edits, wording_of
 from trimtab.conversations.step import apply_edits, take_step
@@ -64,7 +64,7 @@ class Exchange:
 
         An ordinary request is then also stored only once it is on its way, by `while_answering` or whatever follows.
         """
-        self._conversations, self._in_threads = conversations, in_threads
+        self.conversations, self._in_threads = conversations, in_threads
         self.caller, self._threads = caller, Threads(caller.thread, caller.parent_thread)
         self._placer, items = Placer(conversations, self._threads), dialect.items(body)
         history = conversations.read(dialect, items[dialect.head_size(items) :])
@@ -86,10 +86,6 @@ class Exchange:
         return self._recorder is not None
 
     @property
-    def has_replicas(self) -> bool:
-        return self._conversations.has_replicas
-
-    @property
     def withholds_text(self) -> bool:
         """Whether the client's own body may hold text that a person has removed from `body`."""
         state = self.session.edit_state if self.session else None
@@ -102,10 +98,10 @@ class Exchange:
 
     def begin(self, now: float, *, is_side_request: bool = False) -> "Exchange":
         """A side request, such as a count of tokens, carries the conversation's changes but is not logged."""
-        with self._conversations.working(self.session):
+        with self.conversations.working(self.session):
             try:
                 if not self._request.history:
-                    self._redact_only(self._conversations.redactor())
+                    self._redact_only(self.conversations.redactor())
                 elif is_side_request:
                     self._preview(now)
                 else:
@@ -119,7 +115,7 @@ class Exchange:
 
     def while_answering(self, now: float) -> None:
         """Use the time while the model answers to store the request, and to make the next one's plan cheap."""
-        with self._conversations.working(self.session):
+        with self.conversations.working(self.session):
             if (session := self.session) is None:
                 return
             if self.was_accepted or not self.caller.is_key_unchecked:
@@ -132,7 +128,7 @@ class Exchange:
 
     def refused(self, now: float, status: int, data: bytes) -> bool:
         """The provider has answered with an error. True means that `body` has changed, and is worth sending again."""
-        with self._conversations.working(self.session):
+        with self.conversations.working(self.session):
             if (session := self.session) is None:
                 return False
             session.refresh()  # A person may have removed something since the request went out.
@@ -159,33 +155,27 @@ class Exchange:
 
     def accepted(self, now: float) -> None:
         """The provider has begun to answer. A request that failed is not logged, since no model or cache saw it."""
-        with self._conversations.working(self.session):
+        with self.conversations.working(self.session):
             if self.session and self._recorder_at(now):
                 self.session.save_despite_races()
 
-    def finish(self, now: float, reply: Reply, accepted_at: float | None = None) -> None:
-        with self._conversations.working(self.session):
-            self._record(now, reply, now if accepted_at is None else accepted_at)
-        self.share_size()
+    def may_store_later(self, reply: Reply) -> bool:
+        """Whether the client may have the whole reply before `finish` has stored it.
 
-    def defer_finish(self, now: float, reply: Reply, accepted_at: float) -> None:
-        """This stands for `finish` where the caller must not wait. It then calls `store_reply` and `share_size`.
-
-        Whichever thread next uses the conversation logs the reply first, so no request or page here can miss it.
+        The owner's other conversations wait for that, so no thread, which might be slow, may be using this one.
         """
+        conversations, session = self.conversations, self.session
+        is_free = session is not None and not conversations.locks.is_taken(session.key)
+        return is_free and not conversations.has_replicas and is_sent_back(reply)
 
-        def record() -> None:
-            try:
-                self._record(now, reply, accepted_at)
-            except Exception:
-                logger.exception("A reply could not be logged")
-
-        if self.session:
-            self._conversations.locks.defer(self.session.key, record)
-
-    def store_reply(self) -> None:
-        with self._conversations.working(self.session):
-            pass  # Taking the lock does the deferred work.
+    def finish(self, now: float, reply: Reply, accepted_at: float | None = None, *, shares_later: bool = False) -> None:
+        """With `shares_later`, the host calls `share_size` itself, once the client has its reply."""
+        self.usage = reply.usage
+        with self.conversations.working(self.session):
+            if recorder := self._recorder_at(now if accepted_at is None else accepted_at):
+                recorder.finish(now, reply)
+        if not shares_later:
+            self.share_size()
 
     def share_size(self) -> None:
         """Let the owner's other conversations know that the model takes a prompt of this size."""
@@ -197,7 +187,7 @@ class Exchange:
         if earlier_reply := request.dialect.server_history(request.body):
             self._watch(earlier_reply, now)
         elif is_text_compaction(request.history.messages) and not request.tools:
-            self.body = edited_text_compaction(self._conversations, request)
+            self.body = edited_text_compaction(self.conversations, request)
         elif output_limit(request.body) in (0, 1) and self._is_cache_warming():
             self._preview(now)
         else:
@@ -210,7 +200,7 @@ class Exchange:
             checkpoint = Checkpoint(session) if self.caller.is_key_unchecked else None
             intake = self._take_in(session, now, removals)
             self._tip = session.client_history.tip
-            self._conversations.memory.keep(session).history = self._request.history
+            self.conversations.memory.keep(session).history = self._request.history
             share_compaction(session, self._request)
             # A retry or a rewind starts as an earlier request did, and a batch would lose that one's cache.
             repeats = intake.has_gone_back and prompt_size(session.log).used_tokens < (
@@ -234,7 +224,7 @@ class Exchange:
         """While its key may be refused, a new conversation is stored only for a batch. A new owner gets none."""
         waits = self.caller.is_key_unchecked and not session.cursor.revision
         if waits:
-            prunes = prunes and len(self._request.history) > 1 and self._conversations.has_stored_any()
+            prunes = prunes and len(self._request.history) > 1 and self.conversations.has_stored_any()
         elif not session.cursor.revision:  # The commit fails if a redaction has come since the session began.
             session.save()
         keeps_lock = attempt >= UNLOCKED_ATTEMPTS
@@ -258,7 +248,7 @@ class Exchange:
         for message in self._request.history.messages:
             Intake(session, now).append(message)
         session.report("server_history")
-        self._conversations.memory.keep(session)
+        self.conversations.memory.keep(session)
         self._tip = session.client_history.tip
         self._redact_only(session.edit_state.redactor)
 
@@ -271,41 +261,41 @@ class Exchange:
         session, self.session, self.body = self.session, None, None
         try:
             if session:
-                self._conversations.discard_unsaved(session)
+                self.conversations.discard_unsaved(session)
                 session.report("proxy_failed", repr(error))
             self._preview(now)
         except Exception:
             logger.exception("The stored changes could not be applied either")
-            if may_have_edits(self._conversations, self._request.history, self._threads):
+            if may_have_edits(self.conversations, self._request.history, self._threads):
                 raise MayResendRemoved(NOT_SENT) from error
 
     def _discard(self, session: Session, checkpoint: Checkpoint | None) -> None:
         """The provider has refused the request's key, so nothing of that request is kept."""
         if checkpoint and checkpoint.restore() and checkpoint.is_of_new_conversation:
-            self._conversations.memory.drop(session)
+            self.conversations.memory.drop(session)
         elif not session.storage.is_ahead_of_store:
             with suppress(StoreError):
-                self._conversations.discard_unsaved(session)
+                self.conversations.discard_unsaved(session)
 
     def _removals(self, session: Session) -> list[Removal]:
         """The ordinary next request adds only messages that are new, so it is spared the question to the store."""
         if session.cursor.revision and Comparison(session, self._request.history).is_next_request:
             return []
-        return all_removals(self._conversations, self._request.history, self._threads, session)
+        return all_removals(self.conversations, self._request.history, self._threads, session)
 
     def _take_in(self, session: Session, now: float, removals: list[Removal]) -> Intake:
         request, intake, is_new = self._request, Intake(session, now), not session.cursor.revision
         describe(session, request)
         if is_new and request.caller.parent_thread:
             with suppress(StoreError):
-                parents = self._conversations.index.of_thread(request.caller.parent_thread, 1)
+                parents = self.conversations.index.of_thread(request.caller.parent_thread, 1)
                 session.describe(parent_id=parents[0].id if parents else session.profile.parent_id, is_fork=False)
         session.capabilities = with_model_rules(session, HostCapabilities(restore_tool=request.caller.restore_tool))
         session.resolve("server_history")
-        wording = partial(wording_of, self._conversations)
+        wording = partial(wording_of, self.conversations)
         follower = Follower(session, removals, self._threads, wording) if removals else None
         intake.receive(
-            request.dialect.prompt(request.body), request.history, has_replicas=self._conversations.has_replicas
+            request.dialect.prompt(request.body), request.history, has_replicas=self.conversations.has_replicas
         )
         if follower:
             follower.follow(request.history.messages, now)
@@ -334,11 +324,6 @@ class Exchange:
             ),
         )
 
-    def _record(self, now: float, reply: Reply, accepted_at: float) -> None:
-        self.usage = reply.usage
-        if recorder := self._recorder_at(accepted_at):
-            recorder.finish(now, reply)
-
     def _recorder_at(self, now: float) -> Recorder | None:
         """The first call logs the request as accepted."""
         session = self.session
@@ -354,5 +339,5 @@ class Exchange:
         return self._recorder
 
     def _write(self, session: Session, now: float) -> None:
-        self._written = self._conversations.memory.keep(session).outgoing.write(session, self._request, now)
+        self._written = self.conversations.memory.keep(session).outgoing.write(session, self._request, now)
         self.body, self.is_trial = self._written.body, bool(session.profile.model_facts.suspected_changes)

@@ -1,7 +1,7 @@
 """Locks by name, so that work on one conversation never holds up work on another."""
 
 import threading
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Hashable, Iterator
 from contextlib import contextmanager
 
 
@@ -16,12 +16,6 @@ class Locks:
         self._released = threading.Condition(threading.Lock())
         self._taken: set[Hashable] = set()
         self._by_thread: dict[int, set[Hashable]] = {}
-        self._deferred: dict[Hashable, list[Callable[[], None]]] = {}
-
-    def defer(self, name: Hashable, work: Callable[[], None]) -> None:
-        """The next thread to take this lock does the work before its own. The work must not raise or take a lock."""
-        with self._released:
-            self._deferred.setdefault(name, []).append(work)
 
     @contextmanager
     def holding(self, *names: Hashable) -> Iterator[None]:
@@ -41,16 +35,16 @@ class Locks:
         own = self._by_thread.get(threading.get_ident())
         if own is None or own.issuperset(names):
             return
-        wanted, added = own.union(names), set(names) - own
+        wanted = own.union(names)
         with self._released:
-            if not self._taken.isdisjoint(added):
+            if not self._taken.isdisjoint(wanted - own):
                 self._release(own)
                 self._released.wait_for(lambda: self._taken.isdisjoint(wanted))
             self._taken |= wanted
             own |= wanted
-            deferred = [work for name in added for work in self._deferred.pop(name, ())]
-        for work in deferred:
-            work()
+
+    def is_taken(self, name: Hashable) -> bool:
+        return name in self._taken
 
     @contextmanager
     def let_go(self) -> Iterator[None]:

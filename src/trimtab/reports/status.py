@@ -82,6 +82,7 @@ def write_status(home: Path, agent_session_id: str | None, conversation_id: str,
             folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             _remove_old(folder.parent)
         unfinished = folder / f"{os.getpid()}-{threading.get_ident()}.part"
+        unfinished.touch(mode=0o600)
         unfinished.write_bytes(msgspec.json.encode(status))
         unfinished.replace(folder / f"{_file_name(conversation_id)}.json")
 

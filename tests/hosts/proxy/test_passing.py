@@ -13,7 +13,7 @@ import pytest
 
 from tests.support.network import Certificate
 from tests.support.provider import PATHS, Provider, zstd
-from tests.support.proxy import APIS, KEY, Agent, Proxy, fetch, reading
+from tests.support.proxy import APIS, KEY, Agent, Proxy, fetch, reading, until
 from trimtab.errors import TrimtabError
 from trimtab.formats.wire.history import MAX_HISTORY_MESSAGES, MAX_NESTING_LEVELS
 from trimtab.hosts.proxy.bodies import MAX_BODY_BYTES, MAX_BODY_VALUES
@@ -215,7 +215,8 @@ def test_keys_are_neither_stored_nor_logged(home):
         with socket.create_connection(("127.0.0.1", urlsplit(proxy.root).port)) as raw:
             raw.sendall(f"POST / HTTP/1.1\r\nAuthorization : Bearer {KEY}\0\r\n\r\n".encode())
             raw.recv(1)
-        files = [path for path in home.rglob("*") if path.is_file()]
+        until(lambda: list(home.glob("status/*/*.json")))
+        files = [path for path in home.rglob("*") if path.is_file() and path.suffix != ".part"]
         assert files and not any(KEY.encode() in path.read_bytes() or path.stat().st_mode & 0o077 for path in files)
         assert KEY not in proxy.stop()
     assert provider.last.headers["authorization"] == f"Bearer {KEY}" and provider.last.path.startswith("/base/v1/chat")

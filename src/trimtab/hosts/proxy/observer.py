@@ -28,7 +28,7 @@ class LocalObserver:
             session, caller = exchange.session, exchange.caller
             self._say_problems(session)
             if exchange.was_accepted:
-                self.tally.count(session)
+                self.tally.count(session, exchange.request_id)
                 if not self._stale:
                     timer = threading.Timer(STATUS_DELAY_S, self.write_statuses)
                     timer.daemon = True

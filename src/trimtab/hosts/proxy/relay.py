@@ -107,11 +107,11 @@ class Answer:
                     is_last = upstream.content.at_eof()
                     if on_chunk:
                         await on_chunk(is_last)
-                    await downstream.response.write(chunk)
                     if is_last:
                         break
+                    await downstream.response.write(chunk)
                     chunk = await self._read(keep=on_chunk is not None)
-                await downstream.response.write_eof()
+                await downstream.response.write_eof(chunk)
             except (aiohttp.ClientError, ConnectionError):
                 downstream.break_off()
         return downstream.response

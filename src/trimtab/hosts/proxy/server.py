@@ -10,7 +10,7 @@ import time
 from collections.abc import AsyncIterator, Callable
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, TypeVar
+from typing import Any
 
 import aiohttp
 from aiohttp import web
@@ -21,14 +21,12 @@ from trimtab.context.redaction import Redactor
 from trimtab.conversations.conversations import Conversations
 from trimtab.conversations.exchange import NOT_SENT, Exchange
 from trimtab.conversations.outages import MayResendRemoved
-from trimtab.conversations.recording import is_sent_back
 from trimtab.conversations.removals import may_have_edits
 from trimtab.conversations.service import Service
 from trimtab.formats.wire import CHAT, DIALECTS, MESSAGES
 from trimtab.formats.wire.content import string
 from trimtab.formats.wire.dialect import Dialect
 from trimtab.formats.wire.history import TooDeep, TooLarge
-from trimtab.formats.wire.replies import read_reply
 from trimtab.hosts.loopback import LOOPBACK_HOST
 from trimtab.hosts.proxy import bodies
 from trimtab.hosts.proxy.agents import default_limits
@@ -37,9 +35,11 @@ from trimtab.hosts.proxy.network import Network
 from trimtab.hosts.proxy.pauses import short_pauses
 from trimtab.hosts.proxy.recent_bodies import RecentBodies
 from trimtab.hosts.proxy.relay import Answer, Downstream
+from trimtab.hosts.proxy.reply_logging import ReplyLogger
 from trimtab.hosts.proxy.routes import Routes, UnknownProvider
 from trimtab.hosts.proxy.self_hosted import SelfHostedServers
 from trimtab.hosts.proxy.siblings import Siblings
+from trimtab.hosts.proxy.threads import WorkerThreads
 from trimtab.hosts.proxy.upstream import LOGGED_HEADER, MAX_HEADER_BYTES, Upstream, passed_on, with_readable_reply
 from trimtab.matching.match import Threads
 from trimtab.quota.readings import from_headers
@@ -55,7 +55,6 @@ REDIRECTED = (
 )
 SMALL_BODY_BYTES = 2**20  # Decoding a smaller body takes less time than handing it to a thread is worth.
 PREPARE_AFTER_S = 0.02  # A provider that answers sooner leaves no idle time for preparing the next plan.
-PAUSE_AFTER_S = 1.5  # A script goes on sooner than this after a turn, and would only wait for the preparing.
 # The server that holds the proxy must pass bodies on as they came, and take large headers.
 SERVER_OPTIONS: dict[str, Any] = {
     "auto_decompress": False,
@@ -63,7 +62,6 @@ SERVER_OPTIONS: dict[str, Any] = {
     "max_field_size": MAX_HEADER_BYTES,
 }
 
-Result = TypeVar("Result")
 logger = logging.getLogger(__name__)
 
 
@@ -108,8 +106,9 @@ class Proxy:
         self._service, self._routes, self._on_ended, self._owner_of = service, routes, on_ended, owner_of
         self._own_headers = ("host", "expect", *own_headers)
         self._siblings = Siblings(service.store.database.folder)
+        self._threads = WorkerThreads(service.executor)
+        self._replies = ReplyLogger(self._threads, self._siblings, on_ended)
         self._open_requests, self._last_ended_at = 0, time.monotonic()
-        self._has_stopped = False
 
     def idle_s(self) -> float:
         return 0 if self._open_requests else time.monotonic() - self._last_ended_at
@@ -125,7 +124,7 @@ class Proxy:
         await self.close()
 
     async def close(self) -> None:
-        self._has_stopped = True
+        self._threads.has_stopped = True
         await self.upstream.close()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
@@ -153,8 +152,8 @@ class Proxy:
                 exchange = await self._begin(request, conversations, dialect, sent, is_side_request=api_path != path)
                 if exchange:
                     self.on_begun(exchange, time.monotonic() - started)
-                elif redactor := await self._in_thread(conversations.redactor):
-                    sent = await self._in_thread(lambda: _redacted(sent, redactor))
+                elif redactor := await self._threads.run(conversations.redactor):
+                    sent = await self._threads.run(lambda: _redacted(sent, redactor))
                 return await self._converse(request, exchange, dialect, sent)
             return await self._pass_on(request, conversations, url, headers)
         except Declined as error:
@@ -178,9 +177,9 @@ class Proxy:
         """A request without a history, such as for embeddings or a batch, is changed only if it holds a secret."""
         body: bytes | aiohttp.StreamReader = request.content if request.body_exists else b""
         is_redacted = False
-        if request.body_exists and (redactor := await self._in_thread(conversations.redactor)):
+        if request.body_exists and (redactor := await self._threads.run(conversations.redactor)):
             whole = RawRequest(url, headers, await _read(request))
-            sent = await self._in_thread(lambda: _redacted(whole, redactor))
+            sent = await self._threads.run(lambda: _redacted(whole, redactor))
             headers, body, is_redacted = sent.headers, sent.data, sent.is_redacted
         response = await self.upstream.send(request.method, url, headers, body)
         return await _answer_of(response, withholds_text=is_redacted).relay(Downstream(request))
@@ -211,7 +210,7 @@ class Proxy:
         decode = bodies.decoded
         if conversations.owner == LOCAL_OWNER:
             decode = partial(self.recent_bodies.decoded, history_key=dialect.history_key)
-        body = await self._in_thread_unless(is_small, lambda: decode(_decompressed(sent)))
+        body = await self._threads.run(lambda: decode(_decompressed(sent)), is_quick=is_small)
         if body is None:
             return None  # It is the provider's place to refuse that.
         api_root = sent.url.with_path(sent.url.path.rpartition(dialect.path)[0] or "/")
@@ -234,7 +233,8 @@ class Proxy:
                 return None
             return exchange.begin(time.time(), is_side_request=is_side_request)
 
-        return await self._in_thread(begin)
+        await conversations.replies_stored()
+        return await self._threads.run(begin)
 
     async def _converse(
         self, request: web.Request, exchange: Exchange | None, dialect: Dialect, sent: RawRequest
@@ -242,14 +242,14 @@ class Proxy:
         if exchange is None or exchange.session is None:
             return await (await self._send(sent, exchange)).relay(Downstream(request))
         preparing = asyncio.get_running_loop().call_later(
-            PREPARE_AFTER_S, self._later, lambda: exchange.while_answering(time.time())
+            PREPARE_AFTER_S, self._threads.later, lambda: exchange.while_answering(time.time())
         )
         downstream, refusal = Downstream(request), None
         try:
             while await (answer := await self._send(sent, exchange)).is_refusal(downstream):
                 refusal = answer if answer.response.ok or refusal is None else refusal
-                if not await self._in_thread(lambda: exchange.refused(time.time(), answer.status, answer.data)):
-                    self._later(lambda: self._on_ended(exchange))
+                if not await self._threads.run(lambda: exchange.refused(time.time(), answer.status, answer.data)):
+                    self._threads.later(lambda: self._on_ended(exchange))
                     if answer.response.ok or not downstream.is_open:
                         return await answer.relay(downstream)
                     answer.response.release()
@@ -257,7 +257,7 @@ class Proxy:
                 answer.response.release()
                 if downstream.is_open:  # Its headers have promised a stream that is not compressed.
                     sent.headers["Accept-Encoding"] = "identity"
-            return await self._relay_reply(downstream, exchange, dialect, answer)
+            return await self._replies.relay(answer, downstream, exchange, dialect)
         except (aiohttp.ClientError, TimeoutError, MayResendRemoved):
             if refusal is None or not downstream.is_open:
                 raise
@@ -265,73 +265,15 @@ class Proxy:
         finally:
             preparing.cancel()
 
-    async def _relay_reply(
-        self, downstream: Downstream, exchange: Exchange, dialect: Dialect, answer: Answer
-    ) -> web.StreamResponse:
-        accepted_at, loop = time.time(), asyncio.get_running_loop()
-        has_begun = has_ended = False
-
-        def after_reply(is_read: bool) -> None:
-            if not is_read:
-                exchange.defer_finish(time.time(), read_reply(dialect, answer.data), accepted_at)
-            exchange.store_reply()
-            if exchange.awaits_person and not loop.is_closed():
-                loop.call_soon_threadsafe(loop.call_later, PAUSE_AFTER_S, after_pause)
-            self._on_ended(exchange)
-            exchange.share_size()
-
-        def after_pause() -> None:
-            if not self._has_stopped:  # By then the threads take no more work.
-                self._later(prepare_fold)
-
-        def prepare_fold() -> None:
-            if exchange.awaits_person:
-                exchange.while_answering(time.time())
-
-        async def on_chunk(is_last: bool) -> None:
-            nonlocal has_begun, has_ended
-            if is_last:
-                reply = await self._in_thread_unless(answer.is_small, lambda: read_reply(dialect, answer.data))
-                exchange.defer_finish(time.time(), reply, accepted_at)
-                has_ended = True
-                # Another process may get the next request, and must then find the reply in the store.
-                if not is_sent_back(reply) or exchange.has_replicas or self._siblings.may_be_running():
-                    await self._in_thread(exchange.store_reply)
-            elif not has_begun:
-                has_begun = True
-                self._later(lambda: exchange.accepted(accepted_at))
-
-        try:
-            return await answer.relay(downstream, on_chunk)
-        finally:  # This also runs when the client hangs up, as some do at the last event.
-            self._later(partial(after_reply, has_ended))
-
     async def _send(self, sent: RawRequest, exchange: Exchange | None) -> Answer:
         headers, data = sent.headers, sent.data
         if exchange and (body := exchange.body) is not None:
             headers = passed_on(headers, "content-length", "content-encoding")
-            data = await self._in_thread_unless(len(data) < SMALL_BODY_BYTES, lambda: bodies.encoded(body))
+            data = await self._threads.run(lambda: bodies.encoded(body), is_quick=len(data) < SMALL_BODY_BYTES)
         response = await self.upstream.send("POST", sent.url, headers, data)
         if exchange:
             exchange.metered = from_headers(response.headers)
         return _answer_of(response, withholds_text=exchange.withholds_text if exchange else sent.is_redacted)
-
-    async def _in_thread(self, work: Callable[[], Result]) -> Result:
-        return await asyncio.get_running_loop().run_in_executor(self._service.executor, work)
-
-    async def _in_thread_unless(self, is_quick: bool, work: Callable[[], Result]) -> Result:
-        return work() if is_quick else await self._in_thread(work)
-
-    def _later(self, work: Callable[[], None]) -> None:
-        """Run work whose failure must not cost the client its reply."""
-
-        def guarded() -> None:
-            try:
-                work()
-            except Exception:
-                logger.exception("A reply could not be logged, or the next request not prepared")
-
-        self._service.executor.submit(guarded)
 
 
 def _answer_of(response: aiohttp.ClientResponse, *, withholds_text: bool) -> Answer:

@@ -30,9 +30,13 @@ class RunTally:
         self._outgrowing: set[str] = set()
         self._store_problems: dict[str, str] = {}
 
-    def count(self, session: Session) -> None:
+    def count(self, session: Session, request_id: str) -> None:
+        """Later requests may have been logged by now, and counted too."""
         self.requests += 1
-        self._first_requests.setdefault(session.id, max(len(session.log.requests) - 1, 0))
+        logged = session.log.requests
+        own = (at for at in reversed(range(len(logged))) if logged[at].request.id == request_id)
+        index = next(own, max(len(logged) - 1, 0))
+        self._first_requests[session.id] = min(index, self._first_requests.get(session.id, index))
         if plan := session.last_plan:
             size = plan.used_tokens or session.log.surface.tokens
             if self._largest is None or size >= self._largest[0]:

@@ -1,0 +1,71 @@
+"""Logging a reply while it streams to the client, and the work that follows it."""
+
+import asyncio
+import time
+from collections.abc import Callable
+from concurrent.futures import Future
+from functools import partial
+
+from aiohttp import web
+
+from trimtab.conversations.exchange import Exchange
+from trimtab.formats.wire.dialect import Dialect
+from trimtab.formats.wire.replies import Reply, read_reply
+from trimtab.hosts.proxy.relay import Answer, Downstream
+from trimtab.hosts.proxy.siblings import Siblings
+from trimtab.hosts.proxy.threads import WorkerThreads
+
+PAUSE_AFTER_S = 1.5  # A script goes on sooner than this after a turn, and would only wait for the preparing.
+
+
+class ReplyLogger:
+    def __init__(self, threads: WorkerThreads, siblings: Siblings, on_ended: Callable[[Exchange], None]) -> None:
+        self._threads, self._siblings, self._on_ended = threads, siblings, on_ended
+
+    async def relay(
+        self, answer: Answer, downstream: Downstream, exchange: Exchange, dialect: Dialect
+    ) -> web.StreamResponse:
+        threads, accepted_at = self._threads, time.time()
+        accepting: Future[None] | None = None
+        finishing: Future[None] | None = None
+
+        def read() -> Reply:
+            return read_reply(dialect, answer.data)
+
+        def finish(reply: Reply) -> None:
+            exchange.finish(time.time(), reply, accepted_at, shares_later=True)
+
+        async def on_chunk(is_last: bool) -> None:
+            nonlocal accepting, finishing
+            if is_last:
+                reply = await threads.run(read, is_quick=answer.is_small)
+                # Another proxy may get the next request, and must then find the reply in the store.
+                may_go_first = exchange.may_store_later(reply) and not self._siblings.may_be_running()
+                finishing = threads.later(partial(finish, reply))
+                if may_go_first:
+                    exchange.conversations.note_unstored_reply(finishing)
+                else:
+                    await asyncio.shield(asyncio.wrap_future(finishing))
+            elif accepting is None:
+                accepting = threads.later(lambda: exchange.accepted(accepted_at))
+
+        try:
+            return await answer.relay(downstream, on_chunk)
+        finally:  # This also runs when the client hangs up, as some do at the last event.
+            finishing = finishing or threads.later(lambda: finish(read()))
+            threads.later(partial(self._after_reply, exchange, finishing, asyncio.get_running_loop()))
+
+    def _after_reply(self, exchange: Exchange, finishing: Future[None], loop: asyncio.AbstractEventLoop) -> None:
+        def after_pause() -> None:
+            if not self._threads.has_stopped:
+                self._threads.later(prepare_fold)
+
+        def prepare_fold() -> None:
+            if exchange.awaits_person:
+                exchange.while_answering(time.time())
+
+        finishing.result()
+        if exchange.awaits_person and not loop.is_closed():
+            loop.call_soon_threadsafe(loop.call_later, PAUSE_AFTER_S, after_pause)
+        self._on_ended(exchange)
+        exchange.share_size()
