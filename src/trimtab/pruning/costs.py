@@ -74,11 +74,10 @@ class RewriteCosts:
             start = next(hit for hit in cache.hits(situation.input.now, model) if hit <= start)
         return situation.sizes.total(situation.messages[start:fold_start])
 
-    def best_rewrite(self, earliest: int, effects: Mapping[int, Effect], *, is_guess: bool = False) -> Rewrite | None:
+    def best_rewrite(self, earliest: int, effects: Mapping[int, Effect]) -> Rewrite | None:
         """The rewrite that pays best, if any does, given the effects of the cuts of text by position.
 
-        The reasoning of finished turns that would go with those cuts is counted here. A guess is rough, so it may
-        have a larger stake.
+        The reasoning of finished turns that would go with those cuts is counted here.
         """
         situation, policy, sizes, messages = (
             self._situation,
@@ -97,7 +96,6 @@ class RewriteCosts:
         reasoned = (
             [at for at, one in enumerate(messages[: situation.turn_start]) if one.has_reasoning] if is_bound else []
         )
-        stake_share = policy.guessed_stake_share if is_guess else policy.stake_share
         best, gain, stake = None, 0.0, 0.0
         for at in reversed(range(earliest, len(messages))):
             message, (freed, risk) = messages[at], effects.get(at, Effect())
@@ -115,7 +113,7 @@ class RewriteCosts:
                     hit = next(hits, 0)
                 resent = sizes.total(messages[hit : min(at, cached)])
                 net = gain - resent * self._margin * self._premium
-                if net > least_gain and stake + resent * self._premium <= stake_share * self._bill:
+                if net > least_gain and stake + resent * self._premium <= policy.stake_share * self._bill:
                     best = Rewrite(at, net)
         return best
 

@@ -41,7 +41,6 @@ class Policy(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     # The session may end right after a batch, so the cache that one loses costs at most this share of the bill so far.
     stake_share: float = 0.06
     fold_stake_share: float = 0.065
-    guessed_stake_share: float = 0.09  # Lines are not scored for a rewrite that is guessed to lose more than this.
     steps_between_rewrites: int = 5  # This does not hold when the cache is cold or the window is full.
 
     # Before any line is scored, a cut is expected to free this share of a result.
