@@ -86,6 +86,10 @@ class Exchange:
         return self._recorder is not None
 
     @property
+    def is_conversation_in_use(self) -> bool:
+        return self.session is not None and self.conversations.locks.is_taken(self.session.key)
+
+    @property
     def withholds_text(self) -> bool:
         """Whether the client's own body may hold text that a person has removed from `body`."""
         state = self.session.edit_state if self.session else None
@@ -160,13 +164,8 @@ class Exchange:
                 self.session.save_despite_races()
 
     def may_store_later(self, reply: Reply) -> bool:
-        """Whether the client may have the whole reply before `finish` has stored it.
-
-        The owner's other conversations wait for that, so no thread, which might be slow, may be using this one.
-        """
-        conversations, session = self.conversations, self.session
-        is_free = session is not None and not conversations.locks.is_taken(session.key)
-        return is_free and not conversations.has_replicas and is_sent_back(reply)
+        """Whether the client may have the whole reply before `finish` has stored it."""
+        return is_sent_back(reply) and not self.conversations.has_replicas and not self.is_conversation_in_use
 
     def finish(self, now: float, reply: Reply, accepted_at: float | None = None, *, shares_later: bool = False) -> None:
         """With `shares_later`, the host calls `share_size` itself, once the client has its reply."""

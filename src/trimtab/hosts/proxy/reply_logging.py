@@ -28,23 +28,21 @@ class ReplyLogger:
         threads, accepted_at = self._threads, time.time()
         accepting: Future[None] | None = None
         finishing: Future[None] | None = None
+        reply: Reply | None = None
 
         def read() -> Reply:
             return read_reply(dialect, answer.data)
 
-        def finish(reply: Reply) -> None:
-            exchange.finish(time.time(), reply, accepted_at, shares_later=True)
+        def finish() -> None:
+            exchange.finish(time.time(), reply or read(), accepted_at, shares_later=True)
 
         async def on_chunk(is_last: bool) -> None:
-            nonlocal accepting, finishing
+            nonlocal accepting, finishing, reply
             if is_last:
                 reply = await threads.run(read, is_quick=answer.is_small)
                 # Another proxy may get the next request, and must then find the reply in the store.
-                may_go_first = exchange.may_store_later(reply) and not self._siblings.may_be_running()
-                finishing = threads.later(partial(finish, reply))
-                if may_go_first:
-                    exchange.conversations.note_unstored_reply(finishing)
-                else:
+                if not exchange.may_store_later(reply) or self._siblings.may_be_running():
+                    finishing = threads.later(finish)
                     await asyncio.shield(asyncio.wrap_future(finishing))
             elif accepting is None:
                 accepting = threads.later(lambda: exchange.accepted(accepted_at))
@@ -52,7 +50,12 @@ class ReplyLogger:
         try:
             return await answer.relay(downstream, on_chunk)
         finally:  # This also runs when the client hangs up, as some do at the last event.
-            finishing = finishing or threads.later(lambda: finish(read()))
+            if finishing is None:
+                # After a hang-up, the owner's other conversations must not wait for slow work on this one.
+                may_wait = reply is not None or not exchange.is_conversation_in_use
+                finishing = threads.later(finish)
+                if may_wait:
+                    exchange.conversations.note_unstored_reply(finishing)
             threads.later(partial(self._after_reply, exchange, finishing, asyncio.get_running_loop()))
 
     def _after_reply(self, exchange: Exchange, finishing: Future[None], loop: asyncio.AbstractEventLoop) -> None:
