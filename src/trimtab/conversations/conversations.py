@@ -31,6 +31,8 @@ from trimtab.store.redactions import Redactions
 from trimtab.store.sessions import Store
 from trimtab.store.traces import OwnerTraces
 
+REPLY_WAIT_S = 2  # This is longer than a commit waits for a store that another process has locked.
+
 
 class Conversations(Catalog):
     def __init__(
@@ -69,14 +71,14 @@ class Conversations(Catalog):
         return await asyncio.get_running_loop().run_in_executor(self._executor, with_lock)
 
     def note_unstored_reply(self, storing: Future[None]) -> None:
-        """A client gets a reply that a thread is still storing."""
+        """Make `replies_stored` wait for this reply, which its client has already."""
         self._unstored_replies.add(storing)
         storing.add_done_callback(self._unstored_replies.discard)
 
     async def replies_stored(self) -> None:
-        """Wait until the store has every reply that a client has, since the store decides where a request belongs."""
+        """The store decides where a request belongs, so it must first have the replies that have gone out."""
         if storing := self._unstored_replies.copy():
-            await asyncio.wait(map(asyncio.wrap_future, storing))
+            await asyncio.wait(map(asyncio.wrap_future, storing), timeout=REPLY_WAIT_S)
 
     def listings(self) -> list[Listing]:
         summaries: dict[str, ConversationSummary] = {}

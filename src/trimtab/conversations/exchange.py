@@ -22,7 +22,7 @@ from trimtab.conversations.metering import follow_meter, record_reading, renew_f
 from trimtab.conversations.outages import MayResendRemoved
 from trimtab.conversations.outgoing import Outgoing, Written
 from trimtab.conversations.placing import Placer
-from trimtab.conversations.recording import Recorder, is_sent_back
+from trimtab.conversations.recording import Recorder, only_calls_agent
 from trimtab.conversations.refusals import Remedies, may_prune
 from trimtab.conversations.removals import all_removals, may_have_edits, wording_of
 from trimtab.conversations.step import apply_edits, take_step
@@ -164,8 +164,13 @@ class Exchange:
                 self.session.save_despite_races()
 
     def may_store_later(self, reply: Reply) -> bool:
-        """Whether the client may have the whole reply before `finish` has stored it."""
-        return is_sent_back(reply) and not self.conversations.has_replicas and not self.is_conversation_in_use
+        """Whether the client may have the whole reply before `finish` has stored it.
+
+        It may if its next request brings the reply again, so that a crash in between loses no message.
+        """
+        request = self._request
+        is_sent_back = only_calls_agent(reply) and not request.dialect.may_keep_reply(request.body)
+        return is_sent_back and not self.conversations.has_replicas and not self.is_conversation_in_use
 
     def finish(self, now: float, reply: Reply, accepted_at: float | None = None, *, shares_later: bool = False) -> None:
         """With `shares_later`, the host calls `share_size` itself, once the client has its reply."""

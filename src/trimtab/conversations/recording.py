@@ -115,11 +115,8 @@ def outgrows_window(session: Session) -> bool:
     return hidden_tokens > 0 and size.used_tokens + hidden_tokens > OUTGROWING_SHARE * window
 
 
-def is_sent_back(reply: Reply) -> bool:
-    """Whether the agent's next request brings the reply again, and no other process asks for it before then.
-
-    An answer may be the last of its session, and trimtab's tools find their caller by the stored call.
-    """
+def only_calls_agent(reply: Reply) -> bool:
+    """Whether the reply has calls, and none of trimtab's tools. Those look for their call in the store."""
     calls = reply.message.calls if reply.message else ()
     return bool(calls) and not any(map(_calls_trimtab, calls))
 

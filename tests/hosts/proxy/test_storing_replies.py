@@ -7,8 +7,9 @@ from contextlib import ExitStack, closing
 
 import pytest
 
-from tests.support.provider import Call, Provider, Turn
-from tests.support.proxy import Agent, Proxy, reading
+from tests.support.provider import PATHS, Call, Provider, Turn
+from tests.support.proxy import KEY, Agent, Proxy, fetch, reading
+from trimtab.hosts.proxy.running import announced, is_only_proxy
 
 READ = Turn("", [Call("read", {"path": "part2"})])
 DELAY_S = 0.3
@@ -69,12 +70,37 @@ def test_a_reply_that_another_process_may_ask_for_is_stored_first(turn, has_sibl
         assert stored_replies(home) == 1
 
 
+def test_a_call_that_the_provider_keeps_is_stored_first(provider, home, slow_store):
+    with Proxy(provider.url, home, environ=slow_store) as proxy:
+        body = json.dumps(Agent(proxy, "responses").body() | {"store": True})
+        assert fetch(proxy.root, PATHS["responses"], body, {"Authorization": f"Bearer {KEY}"}).status == 200
+        assert stored_replies(home) == 1
+
+
+def test_a_killed_proxy_no_longer_counts_as_running(provider, home):
+    with Proxy(provider.url, home) as proxy:
+        proxy.restart()
+        assert [note.stem for note in (home / "running").iterdir()] == [str(proxy.process.pid)]
+
+
+def test_a_process_is_the_only_proxy_just_while_its_own_note_is_the_only_one(home):
+    other = home / "running" / "service.json"
+    with announced(home, "http://127.0.0.1:1/", "service"):
+        assert is_only_proxy(home)
+        (home / "running" / "1.json").touch()
+        assert not is_only_proxy(home)
+    (home / "running" / "1.json").rename(other)
+    assert not is_only_proxy(home)
+
+
 def test_the_next_request_and_the_page_wait_for_a_reply_that_is_still_being_stored(provider, home, slow_store):
     with Proxy(provider.url, home, environ=slow_store) as proxy:
         agent = Agent(proxy, "responses")
-        for _ in range(3):  # Only the stored id of the last reply leads each request to its conversation.
+        for _ in range(2):  # Only the stored id of the first reply leads the second request to its conversation.
             reply = json.loads(agent.post().data)
             agent.take(reply)
             agent.history, agent.extra = agent.history[-1:], {"previous_response_id": reply["id"]}
         assert len(proxy.sessions) == 1
+        Agent(proxy, task="Another task.").post()
+        proxy.get("/ctm/events?session=none")
         assert stored_replies(home) == 3

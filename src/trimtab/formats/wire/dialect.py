@@ -94,6 +94,10 @@ class Dialect(ABC):
         """The lifetime that the request asks for the cache of its history. None means that it does not say."""
         return requested_ttl_s(body, self.items(body))
 
+    def may_keep_reply(self, body: Object) -> bool:
+        """Whether the provider may keep the reply, so that the next request only names it."""
+        return False
+
     def server_history(self, body: Object) -> str | None:
         """The provider's name for the part of the history that it holds, if it holds any."""
         return None

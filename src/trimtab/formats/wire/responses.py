@@ -76,6 +76,9 @@ class Responses(Dialect):
         items = self.items(body)
         return [tool for holder in (body, *items[: self.head_size(items)]) for tool in objects(holder.get("tools"))]
 
+    def may_keep_reply(self, body: Object) -> bool:
+        return body.get("store") is not False or bool(self.server_history(body))
+
     def server_history(self, body: Object) -> str | None:
         name = (
             string(body, "previous_response_id") or string(body, "conversation") or string(body, "conversation", "id")

@@ -35,7 +35,7 @@ class _Body(NamedTuple):
     stops: list[int]  # Each item stops at one of these.
 
     def shared_items(self, data: bytes) -> int:
-        """How many items other bytes have alike, together with all before them. Only the last few counts are tried."""
+        """How many items `data` repeats byte for byte, with all before them. Only the last few may differ."""
         own = memoryview(self.data)
         for count in range(len(self.stops), max(len(self.stops) - CHANGING_ITEMS, 1), -1):
             start, stop = self.stops[count - 2 : count]

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Callable
 from concurrent.futures import Future
+from contextlib import suppress
 from functools import partial
 
 from aiohttp import web
@@ -39,9 +40,10 @@ class ReplyLogger:
         async def on_chunk(is_last: bool) -> None:
             nonlocal accepting, finishing, reply
             if is_last:
-                reply = await threads.run(read, is_quick=answer.is_small)
+                with suppress(Exception):  # The client must get its reply anyway. `finish` logs the same fault.
+                    reply = await threads.run(read, is_quick=answer.is_small)
                 # Another proxy may get the next request, and must then find the reply in the store.
-                if not exchange.may_store_later(reply) or self._siblings.may_be_running():
+                if not (reply and exchange.may_store_later(reply) and self._siblings.are_absent()):
                     finishing = threads.later(finish)
                     await asyncio.shield(asyncio.wrap_future(finishing))
             elif accepting is None:
@@ -51,10 +53,11 @@ class ReplyLogger:
             return await answer.relay(downstream, on_chunk)
         finally:  # This also runs when the client hangs up, as some do at the last event.
             if finishing is None:
-                # After a hang-up, the owner's other conversations must not wait for slow work on this one.
-                may_wait = reply is not None or not exchange.is_conversation_in_use
+                # After a hang-up, slow work on this conversation must not hold up the owner's others.
+                has_hung_up = reply is None
+                may_hold_up_others = not (has_hung_up and exchange.is_conversation_in_use)
                 finishing = threads.later(finish)
-                if may_wait:
+                if may_hold_up_others:
                     exchange.conversations.note_unstored_reply(finishing)
             threads.later(partial(self._after_reply, exchange, finishing, asyncio.get_running_loop()))
 

@@ -1,6 +1,6 @@
 """The proxy's one route. A request goes to the engine, then upstream, and the reply streams back untouched.
 
-The event loop only moves bytes. Decoding, matching, planning and SQL all run in the service's threads.
+The event loop moves the bytes, and decodes small bodies. Matching, planning and SQL all run in the service's threads.
 """
 
 import asyncio

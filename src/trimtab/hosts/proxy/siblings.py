@@ -7,6 +7,7 @@ from pathlib import Path
 from yarl import URL
 
 from trimtab.hosts.loopback import LOOPBACK_HOST
+from trimtab.hosts.proxy.running import is_only_proxy
 
 KEPT_S = 10
 
@@ -17,11 +18,9 @@ class Siblings:
     def __init__(self, home: Path | None) -> None:
         self._home, self._notes, self._expires = home, "", 0.0
 
-    def may_be_running(self) -> bool:
-        """One of the notes is this process's own. Without that, or with a store on a server, nothing is known."""
-        with suppress(OSError):
-            return self._home is None or len(list((self._home / "running").iterdir())) != 1
-        return True
+    def are_absent(self) -> bool:
+        """With a store that has no folder, nothing is known of them."""
+        return self._home is not None and is_only_proxy(self._home)
 
     def serves(self, url: URL) -> bool:
         """Whether the upstream is one of them, which would log and prune each request again."""

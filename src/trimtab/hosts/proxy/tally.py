@@ -31,7 +31,7 @@ class RunTally:
         self._store_problems: dict[str, str] = {}
 
     def count(self, session: Session, request_id: str) -> None:
-        """Later requests may have been logged by now, and counted too."""
+        """The request is found by its id, since later ones may have been logged and counted by now."""
         self.requests += 1
         logged = session.log.requests
         own = (at for at in reversed(range(len(logged))) if logged[at].request.id == request_id)
