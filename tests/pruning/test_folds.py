@@ -111,11 +111,14 @@ def test_system_messages_and_steps_that_load_tools_stay_behind_the_fold():
     assert loop.log.surface.messages[2:-2] == [fold, order, *loading, counts[1]]
 
 
-@pytest.mark.parametrize(("model", "folds"), [("claude-sonnet-4-6", False), ("gpt-5.6", True)])
-def test_a_fold_must_also_pay_for_the_system_message_that_it_moves(model, folds):
+@pytest.mark.parametrize(
+    ("model", "lines", "folds"),
+    [("claude-sonnet-4-6", 6000, False), ("claude-sonnet-4-6", 1, True), ("gpt-5.6", 6000, True)],
+)
+def test_a_fold_must_also_pay_for_the_system_message_that_it_moves(model, lines, folds):
     loop = folding(model=model)
-    loop.session.extend([message(Role.SYSTEM, Source.INJECTED, Text(prose(9, 6000)))])
-    for seed in range(3):
+    loop.session.extend([message(Role.SYSTEM, Source.INJECTED, Text(prose(9, lines)))])
+    for seed in range(7):
         bulk(loop, seed)
     loop.end_turn()
     assert any(change.reason is Reason.FOLD for change in loop.send()) == folds

@@ -5,6 +5,7 @@ reading it. In return, each token that it frees is not read in any of the reques
 *horizon*. Each cut also risks needs. The best rewrite starts where the sum of these is highest.
 """
 
+import math
 from collections.abc import Mapping
 from functools import cached_property
 from typing import NamedTuple
@@ -15,6 +16,8 @@ from trimtab.pruning.rules import reasoning
 from trimtab.pruning.situation import Situation
 
 MIN_HIT_PRICE = 0.02  # A token takes up room even where the cache is free.
+QUICKLY_SCORED_MESSAGES = 24
+PREPARED_BILL_GROWTH = 1.15  # The bill is larger by the next request, and all that it may cut must be scored by then.
 
 
 class Effect(NamedTuple):
@@ -74,7 +77,7 @@ class RewriteCosts:
             start = next(hit for hit in cache.hits(situation.input.now, model) if hit <= start)
         return situation.sizes.total(situation.messages[start:fold_start])
 
-    def best_rewrite(self, earliest: int, effects: Mapping[int, Effect]) -> Rewrite | None:
+    def best_rewrite(self, earliest: int, effects: Mapping[int, Effect], *, is_guess: bool = False) -> Rewrite | None:
         """The rewrite that pays best, if any does, given the effects of the cuts of text by position.
 
         The reasoning of finished turns that would go with those cuts is counted here.
@@ -113,9 +116,17 @@ class RewriteCosts:
                     hit = next(hits, 0)
                 resent = sizes.total(messages[hit : min(at, cached)])
                 net = gain - resent * self._margin * self._premium
-                if net > least_gain and stake + resent * self._premium <= policy.stake_share * self._bill:
+                if net > least_gain and stake + resent * self._premium <= self._largest_stake(at, is_guess=is_guess):
                     best = Rewrite(at, net)
         return best
+
+    def _largest_stake(self, start: int, *, is_guess: bool) -> float:
+        """A guess is rough, so it is held to the stake only where finding out would mean scoring many results."""
+        situation = self._situation
+        if is_guess and len(situation.messages) - start <= QUICKLY_SCORED_MESSAGES:
+            return math.inf
+        growth = PREPARED_BILL_GROWTH if situation.is_preparing else 1
+        return self._policy.stake_share * self._bill * growth
 
     @cached_property
     def _bill(self) -> float:

@@ -155,7 +155,7 @@ def profitable_cuts(planner: CutPlanner, costs: RewriteCosts) -> Sequence[Cut]:
         uncut = (at for at in guessed_places if situation.log.whole(messages[at]) is messages[at])
         start = earliest = min([earliest, next(reasoned, earliest), *uncut])
     else:
-        guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price))
+        guessed = costs.best_rewrite(earliest, planner.guesses(earliest, costs.price), is_guess=True)
         start = guessed.start if guessed else len(situation.messages)
     cuts, rewrite = list[Cut](), None
     if start < len(situation.messages):

@@ -38,7 +38,8 @@ class Situation:
         self.log, self.messages, self.sizes = index.log, index.log.surface.messages, index.log.sizes
         self.policy = local_judge(settings.parameters_file).policy
         self._scorer, self._purpose = scorer, purpose
-        self.awaits_reply = purpose is Purpose.PREPARE and index.last_role is not Role.ASSISTANT
+        self.is_preparing = purpose is Purpose.PREPARE
+        self.awaits_reply = self.is_preparing and index.last_role is not Role.ASSISTANT
         self.step = index.step + self.awaits_reply
         self.size = prompt_size(self.log, input.incoming_tokens)
         self.batch = short_id("prune", *(message.id for message in self.messages[-1:]), str(len(self.log.changes)))

@@ -30,12 +30,12 @@ class Running(NamedTuple):
 def announced(home: Path, address: str, command: str) -> Iterator[None]:
     note = home / "running" / f"{SERVICE if command == SERVICE else os.getpid()}.json"
     with suppress(OSError):  # The agent must start anyway, and the address is printed too.
+        _remove_abandoned(home)
         home.mkdir(mode=0o700, parents=True, exist_ok=True)
         note.parent.mkdir(mode=0o700, exist_ok=True)
         note.touch(mode=0o600)
         note.write_text(json.dumps(Running(address, command, str(Path.cwd()), time.time())), encoding="utf-8")
         _own_notes.add(note)
-        _remove_abandoned(home)
     try:
         yield
     finally:
