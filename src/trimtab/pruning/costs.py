@@ -17,7 +17,6 @@ from trimtab.pruning.situation import Situation
 
 MIN_HIT_PRICE = 0.02  # A token takes up room even where the cache is free.
 QUICKLY_SCORED_MESSAGES = 24
-PREPARED_BILL_GROWTH = 1.15  # The bill is larger by the next request, and all that it may cut must be scored by then.
 
 
 class Effect(NamedTuple):
@@ -125,7 +124,8 @@ class RewriteCosts:
         situation = self._situation
         if is_guess and len(situation.messages) - start <= QUICKLY_SCORED_MESSAGES:
             return math.inf
-        growth = PREPARED_BILL_GROWTH if situation.is_preparing else 1
+        # What the next request may cut must be scored by then, and that request adds to the bill.
+        growth = 1 + 2 / (len(situation.log.requests) + 1) if situation.is_preparing else 1
         return self._policy.stake_share * self._bill * growth
 
     @cached_property

@@ -11,7 +11,8 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 # While a thread plans, any other waits this long each time that it has work, which is some twenty times for one reply.
-THREAD_SWITCH_S = 0.0002
+THREAD_SWITCH_S = 0.00005
+TEAM_THREAD_SWITCH_S = 0.0002  # There many threads plan at once, and each switch costs them time.
 IDLE_CHECK_S = 5
 YOUNG_OBJECTS, YOUNG_COLLECTIONS = 2000, 10
 # A full collection is due after this many collections of the middle generation. A server may never be idle.
@@ -19,7 +20,7 @@ DUE_WHEN_IDLE, DUE_WHEN_BUSY = 10, 200
 
 
 @contextmanager
-def short_pauses(is_idle: Callable[[], bool]) -> Iterator[None]:
+def short_pauses(is_idle: Callable[[], bool], *, for_team: bool = False) -> Iterator[None]:
     loop, thresholds, switch_s = asyncio.get_running_loop(), gc.get_threshold(), sys.getswitchinterval()
     timer: asyncio.TimerHandle
 
@@ -29,7 +30,7 @@ def short_pauses(is_idle: Callable[[], bool]) -> Iterator[None]:
             gc.collect()
         timer = loop.call_later(IDLE_CHECK_S, collect_if_idle)
 
-    sys.setswitchinterval(THREAD_SWITCH_S)
+    sys.setswitchinterval(TEAM_THREAD_SWITCH_S if for_team else THREAD_SWITCH_S)
     gc.set_threshold(YOUNG_OBJECTS, YOUNG_COLLECTIONS, DUE_WHEN_BUSY)
     gc.freeze()  # The modules stay for good, so no collection need walk them.
     timer = loop.call_later(IDLE_CHECK_S, collect_if_idle)

@@ -119,7 +119,7 @@ class Proxy:
         app.router.add_route("*", "/{path:.*}", self.handle)
 
     async def _connected(self, app: web.Application) -> AsyncIterator[None]:
-        with short_pauses(lambda: not self._open_requests):
+        with short_pauses(lambda: not self._open_requests, for_team=self._owner_of is not local_owner):
             yield
         await self.close()
 
