@@ -16,7 +16,7 @@ from trimtab.pruning.rules import reasoning
 from trimtab.pruning.situation import Situation
 
 MIN_HIT_PRICE = 0.02  # A token takes up room even where the cache is free.
-QUICKLY_SCORED_MESSAGES = 24
+QUICKLY_SCORED_MESSAGES = 24  # To score the results among so many of the newest messages takes little time.
 
 
 class Effect(NamedTuple):
@@ -120,11 +120,15 @@ class RewriteCosts:
         return best
 
     def _largest_stake(self, start: int, *, is_guess: bool) -> float:
-        """A guess is rough, so it is held to the stake only where finding out would mean scoring many results."""
+        """The most that a rewrite from `start` may lose if the session ends right after it.
+
+        A guess is rough, so it is held to that only where finding out would mean scoring many results.
+        """
         situation = self._situation
         if is_guess and len(situation.messages) - start <= QUICKLY_SCORED_MESSAGES:
             return math.inf
-        # What the next request may cut must be scored by then, and that request adds to the bill.
+        # What the next request may cut must be scored by then. By then the bill has one more request, and with a
+        # growing prompt the last request costs about twice the mean.
         growth = 1 + 2 / (len(situation.log.requests) + 1) if situation.is_preparing else 1
         return self._policy.stake_share * self._bill * growth
 

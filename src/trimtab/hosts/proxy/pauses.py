@@ -12,7 +12,7 @@ from contextlib import contextmanager
 
 # While a thread plans, any other waits this long each time that it has work, which is some twenty times for one reply.
 THREAD_SWITCH_S = 0.00005
-TEAM_THREAD_SWITCH_S = 0.0002  # There many threads plan at once, and each switch costs them time.
+TEAM_THREAD_SWITCH_S = 0.0002  # On a server many threads plan at once, and each switch costs them time.
 IDLE_CHECK_S = 5
 YOUNG_OBJECTS, YOUNG_COLLECTIONS = 2000, 10
 # A full collection is due after this many collections of the middle generation. A server may never be idle.
